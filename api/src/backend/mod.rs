@@ -1,0 +1,44 @@
+//! What the back ends share, so that they refuse, explain and log alike.
+//!
+//! This module is for muslin's own crates. It is not part of the public promise.
+#![allow(missing_docs)]
+
+mod call;
+mod completion;
+mod inspect;
+mod network;
+mod post;
+mod reporter;
+mod transition;
+
+pub use crate::log::line::Stamp;
+pub use crate::log::sink::Origin;
+pub use call::{Call, Object};
+pub use completion::RawCompletion;
+pub use inspect::{Inspect, ReceivedRequest};
+pub use network::{check_message_length, connection_closed, network_failure, timed_out};
+pub use post::{receive_refused, send_is_expressible, send_refused};
+pub use reporter::{Failure, Reporter, no_such_device};
+pub use transition::{AttributeMask, TransitionFault, check_transition};
+
+use crate::RangeError;
+
+/// Checks that `length` bytes at `offset` lie within `size` bytes.
+#[inline]
+pub fn check_range(offset: usize, length: usize, size: usize) -> Result<(), RangeError> {
+    match offset.checked_add(length) {
+        Some(end) if end <= size => Ok(()),
+        _ => Err(RangeError::OutOfBounds { offset, length, size }),
+    }
+}
+
+/// Checks that a flag word at `offset` lies within the `size` bytes at `address`, aligned.
+#[inline]
+pub fn check_word(address: u64, offset: usize, size: usize) -> Result<(), RangeError> {
+    check_range(offset, 8, size)?;
+    if address.wrapping_add(offset as u64).is_multiple_of(8) {
+        Ok(())
+    } else {
+        Err(RangeError::Misaligned { offset })
+    }
+}

@@ -1,0 +1,25 @@
+//! Linux's error numbers, as a table so that the simulator prints the same on every system.
+
+use crate::table::table;
+
+table! {
+    /// The error number of a failed verbs call, as Linux numbers it.
+    pub enum Errno: i32, unknown = |code| std::io::Error::from_raw_os_error(code).to_string();
+    EPERM = 1, "EPERM", "Operation not permitted";
+    ENOENT = 2, "ENOENT", "No such file or directory";
+    EIO = 5, "EIO", "Input/output error";
+    EAGAIN = 11, "EAGAIN", "Resource temporarily unavailable";
+    ENOMEM = 12, "ENOMEM", "Cannot allocate memory";
+    EACCES = 13, "EACCES", "Permission denied";
+    EFAULT = 14, "EFAULT", "Bad address";
+    EBUSY = 16, "EBUSY", "Device or resource busy";
+    ENODEV = 19, "ENODEV", "No such device";
+    EINVAL = 22, "EINVAL", "Invalid argument";
+    ENOSYS = 38, "ENOSYS", "Function not implemented";
+    ENODATA = 61, "ENODATA", "No data available";
+    EOVERFLOW = 75, "EOVERFLOW", "Value too large for defined data type";
+    EOPNOTSUPP = 95, "EOPNOTSUPP", "Operation not supported";
+    ENETUNREACH = 101, "ENETUNREACH", "Network is unreachable";
+    ETIMEDOUT = 110, "ETIMEDOUT", "Connection timed out";
+    EHOSTUNREACH = 113, "EHOSTUNREACH", "No route to host";
+}

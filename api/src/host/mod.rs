@@ -1,0 +1,84 @@
+//! What a networked program needs besides verbs, behind traits so that the simulator can own it.
+
+mod network;
+mod sync;
+
+use std::io;
+use std::time::Duration;
+
+use crate::log::Log;
+
+pub use network::{Connection, Listener, MESSAGE_LENGTH_MAX};
+pub use sync::{Condvar, JoinHandle, Mutex, MutexGuard, Receiver, Sender};
+
+/// A machine: its clock, threads, randomness, log and ordinary network.
+///
+/// On the real back end these are `std` and TCP. Code that runs on the simulator must block
+/// only through this API, because all simulated threads share one real thread.
+///
+/// Wherever a call takes a timeout, [`Duration::MAX`] waits for ever and [`Duration::ZERO`]
+/// only looks. A clone is another handle to the same host.
+pub trait Host: Clone + Send + Sync + 'static {
+    /// A running thread.
+    type JoinHandle<T: Send + 'static>: JoinHandle<T>;
+    /// A lock.
+    type Mutex<T: Send + 'static>: Mutex<T, Condvar = Self::Condvar>;
+    /// A condition variable.
+    type Condvar: Condvar;
+    /// The sending half of a channel.
+    type Sender<T: Send + 'static>: Sender<T>;
+    /// The receiving half of a channel.
+    type Receiver<T: Send + 'static>: Receiver<T>;
+    /// A port that waits for out-of-band connections.
+    type Listener: Listener<Connection = Self::Connection>;
+    /// An out-of-band connection.
+    type Connection: Connection;
+
+    /// The host's name, up to its first dot.
+    fn name(&self) -> &str;
+
+    /// Where this host's log lines go. Write to it with [`log!`](crate::log!).
+    fn log(&self) -> &Log;
+
+    /// The time on a clock that never goes back. Only differences mean anything.
+    #[track_caller]
+    fn now(&self) -> Duration;
+
+    /// Blocks this thread for at least `duration`.
+    #[track_caller]
+    fn sleep(&self, duration: Duration);
+
+    /// Lets other threads run. Call it in a loop that spins on something outside this API.
+    #[track_caller]
+    fn yield_now(&self);
+
+    /// A random number: from the system on a real host, from the seed on a simulated one.
+    #[track_caller]
+    fn random(&self) -> u64;
+
+    /// Starts a thread on this host.
+    #[track_caller]
+    fn spawn<T, F>(&self, body: F) -> Self::JoinHandle<T>
+    where
+        T: Send + 'static,
+        F: FnOnce() -> T + Send + 'static;
+
+    /// Puts `value` behind a lock.
+    fn mutex<T: Send + 'static>(&self, value: T) -> Self::Mutex<T>;
+
+    /// Makes a condition variable.
+    fn condvar(&self) -> Self::Condvar;
+
+    /// Makes an unbounded channel between threads.
+    fn channel<T: Send + 'static>(&self) -> (Self::Sender<T>, Self::Receiver<T>);
+
+    /// Listens for out-of-band connections at `host:port`. Port 0 picks a free one.
+    #[track_caller]
+    fn listen(&self, address: &str) -> io::Result<Self::Listener>;
+
+    /// Makes an out-of-band connection to `host:port`.
+    ///
+    /// Peers start in any order, so a refusal is retried until `timeout` has passed.
+    #[track_caller]
+    fn dial(&self, address: &str, timeout: Duration) -> io::Result<Self::Connection>;
+}

@@ -1,0 +1,112 @@
+//! One API for RDMA code, on a simulated fabric and on real verbs.
+//!
+//! Write a program once, generic over [`Backend`]. Ship it on `muslin-real`, and test it on
+//! `muslin-sim` with no NIC and no root.
+//!
+//! ```
+//! use muslin::prelude::*;
+//! use muslin::{RemoteAddress, SendRequest};
+//! use std::{error::Error, time::Duration};
+//!
+//! fn put<B: Backend>(
+//!     host: &B,
+//!     queue_pair: &B::QueuePair,
+//!     completions: &B::CompletionQueue,
+//!     source: &B::MemoryRegion,
+//!     target: RemoteAddress,
+//! ) -> Result<(), Box<dyn Error>> {
+//!     source.write(0, b"hello")?;
+//!     queue_pair.post_send(&SendRequest::write(source.entry(0, 5), target).signaled())?;
+//!     let completion = completions.poll_timeout(host, Duration::from_secs(1))?;
+//!     completion.ok_or("no completion within a second")?.result()?;
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Safe code cannot cause undefined behaviour on either back end. Every other mistake (a stale
+//! key, a wrong state, a missing fence) stays expressible, because testing them is the point.
+
+#[doc(hidden)]
+pub mod backend;
+mod descriptor;
+mod errno;
+mod error;
+#[doc(hidden)]
+pub mod fill;
+mod host;
+pub mod log;
+mod status;
+mod table;
+mod verbs;
+
+pub use descriptor::{Descriptor, DescriptorPool};
+pub use errno::Errno;
+pub use error::*;
+pub use host::*;
+pub use status::{CompletionStatus, Status};
+pub use verbs::*;
+
+/// A back end: a [`Host`] that has RDMA devices.
+///
+/// Generic code takes one type parameter, `host: &B`, and names the rest through it, as in
+/// `B::QueuePair`. Every object keeps its parents alive, so they can be dropped in any order.
+pub trait Backend: Host {
+    /// A device that has not been opened.
+    type Device: Device<Self>;
+    /// An open device.
+    type Context: Context<Self>;
+    /// A group of regions and queue pairs that may be used together.
+    type ProtectionDomain: ProtectionDomain<Self>;
+    /// Registered memory.
+    type MemoryRegion: MemoryRegion;
+    /// Where finished requests are reported.
+    type CompletionQueue: CompletionQueue;
+    /// Where a thread sleeps until a completion queue has news.
+    type CompletionChannel: CompletionChannel;
+    /// One end of a connection.
+    type QueuePair: QueuePair;
+
+    /// Lists this host's devices (`ibv_get_device_list`). An empty list is not an error.
+    #[track_caller]
+    fn devices(&self) -> Result<DeviceList<Self::Device>, ListDevicesError>;
+
+    /// Opens the device called `name`.
+    #[track_caller]
+    fn open_device(&self, name: &str) -> Result<Self::Context, OpenDeviceError> {
+        let devices = self.devices()?;
+        match devices.iter().find(|device| device.name() == name) {
+            Some(device) => device.open(),
+            None => Err(backend::no_such_device(self.log(), Some(name), &devices)),
+        }
+    }
+
+    /// Opens the first device that has an active port, or else the first device.
+    #[track_caller]
+    fn open_default_device(&self) -> Result<Self::Context, OpenDeviceError> {
+        let devices = self.devices()?;
+        let mut first = None;
+        for device in &devices {
+            let opened = device.open();
+            if let Ok(context) = &opened
+                && let Ok(Some(_)) = context.first_active_port()
+            {
+                return opened;
+            }
+            first.get_or_insert(opened);
+        }
+        match first {
+            Some(opened) => opened,
+            None => Err(backend::no_such_device(self.log(), None, &devices)),
+        }
+    }
+}
+
+/// [`Backend`] and [`Host`] by name, and the methods of every other trait.
+pub mod prelude {
+    pub use crate::{Backend, Host};
+    pub use crate::{
+        CompletionChannel as _, CompletionQueue as _, Condvar as _, Connection as _, Context as _,
+        Device as _, DeviceInfo as _, JoinHandle as _, Listener as _, MemoryRegion as _,
+        Mutex as _, ProtectionDomain as _, QueuePair as _, Receiver as _, Sender as _,
+    };
+}

@@ -1,0 +1,154 @@
+//! A host's log, and the places that its lines go.
+
+use std::fmt;
+use std::io::{self, Write};
+use std::panic::Location;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use super::line::{self, Stamp};
+use super::settings::{Output, SETTINGS};
+use super::{Level, bridge};
+
+/// What a back end tells a log about its host.
+pub trait Origin: Send + Sync + 'static {
+    /// Stamps a line that the calling thread writes now.
+    fn stamp(&self) -> Stamp<'_>;
+
+    /// Prints to standard output. A closed stream must not stop the program.
+    fn print(&self, text: &str) {
+        let _ = io::stdout().write_all(text.as_bytes());
+    }
+}
+
+/// A host's log. A clone is another handle to the same log.
+///
+/// It also implements [`log::Log`](::log::Log). Install it with `log::set_boxed_logger`, and the
+/// `log` crate's macros write muslin's lines.
+#[derive(Clone)]
+pub struct Log(Arc<Shared>);
+
+struct Shared {
+    origin: Box<dyn Origin>,
+    /// A simulated host's log passes its lines to that of its world.
+    parent: Option<Log>,
+    captures: Mutex<Vec<Weak<Captured>>>,
+    /// Whether `captures` has ever had an entry, so that a quiet log takes no lock.
+    was_captured: AtomicBool,
+    forwarded: AtomicBool,
+}
+
+impl Log {
+    #[doc(hidden)]
+    pub fn new(origin: impl Origin, parent: Option<Log>) -> Self {
+        Self(Arc::new(Shared {
+            origin: Box::new(origin),
+            parent,
+            captures: Mutex::default(),
+            was_captured: AtomicBool::new(false),
+            forwarded: AtomicBool::new(false),
+        }))
+    }
+
+    /// Writes a line at the caller's file and line. [`log!`](crate::log!) is shorter.
+    #[track_caller]
+    pub fn write(&self, level: Level, message: fmt::Arguments<'_>) {
+        let caller = Location::caller();
+        if self.is_forwarded() {
+            bridge::forward(level, caller, message);
+        }
+        self.deliver(level, caller.file(), caller.line(), message);
+    }
+
+    /// Collects the lines of `level` and above for as long as the capture lives.
+    ///
+    /// Meanwhile nothing is printed, unless `MUSLIN_LOG_LEVEL` or `MUSLIN_LOG_FILE` is set.
+    /// Neither changes what is captured. Several captures each get their own copy.
+    pub fn capture(&self, level: Level) -> Capture {
+        let captured = Arc::new(Captured { level, text: Mutex::default() });
+        let mut captures = lock(&self.0.captures);
+        captures.retain(|capture| capture.strong_count() > 0);
+        captures.push(Arc::downgrade(&captured));
+        self.0.was_captured.store(true, Ordering::Release);
+        Capture(captured)
+    }
+
+    /// From now on, hands every line to the `log` crate's logger, with the target `muslin`.
+    ///
+    /// That logger's filter applies. As with a capture, nothing more is printed unless the
+    /// environment asks for it.
+    pub fn forward_to_log_crate(&self) {
+        self.0.forwarded.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn deliver(&self, level: Level, file: &str, line: u32, message: fmt::Arguments<'_>) {
+        let mut captures = self.live_captures();
+        let diverted = !captures.is_empty() || self.is_forwarded();
+        let printed = level <= SETTINGS.level && (SETTINGS.explicit || !diverted);
+        captures.retain(|capture| level <= capture.level);
+        if !printed && captures.is_empty() {
+            return;
+        }
+        let text = line::format(self.0.origin.stamp(), file, line, level, &message.to_string());
+        for capture in captures {
+            lock(&capture.text).push_str(&text);
+        }
+        if printed {
+            self.print(&text);
+        }
+    }
+
+    /// A log that cannot be written has nowhere to say so.
+    fn print(&self, text: &str) {
+        match &SETTINGS.output {
+            Output::Stdout => self.0.origin.print(text),
+            Output::Stderr => drop(io::stderr().write_all(text.as_bytes())),
+            Output::File(file) => drop((&*file).write_all(text.as_bytes())),
+        }
+    }
+
+    fn live_captures(&self) -> Vec<Arc<Captured>> {
+        let mut live = Vec::new();
+        for log in self.lineage().filter(|log| log.was_captured.load(Ordering::Acquire)) {
+            live.extend(lock(&log.captures).iter().filter_map(Weak::upgrade));
+        }
+        live
+    }
+
+    fn is_forwarded(&self) -> bool {
+        self.lineage().any(|log| log.forwarded.load(Ordering::Relaxed))
+    }
+
+    fn lineage(&self) -> impl Iterator<Item = &Shared> {
+        std::iter::successors(Some(&*self.0), |log| log.parent.as_ref().map(|parent| &*parent.0))
+    }
+}
+
+impl fmt::Debug for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Log").finish_non_exhaustive()
+    }
+}
+
+/// The lines that [`Log::capture`] collects.
+#[derive(Debug)]
+#[must_use = "the capture ends when this is dropped"]
+pub struct Capture(Arc<Captured>);
+
+#[derive(Debug)]
+struct Captured {
+    level: Level,
+    text: Mutex<String>,
+}
+
+impl Capture {
+    /// The lines so far, each ending in a newline.
+    pub fn text(&self) -> String {
+        lock(&self.0.text).clone()
+    }
+}
+
+/// A panic cannot leave these values half changed, and a log must outlast panics.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,165 @@
+//! An open device and its protection domains: the objects that make all others.
+
+use std::fmt::Debug;
+use std::ptr::NonNull;
+use std::time::Duration;
+
+use crate::{
+    Access, AsyncEvent, Backend, CompletionQueueOptions, CreateError, DestroyError, DeviceInfo,
+    EventError, GidEntry, Guid, PortAttributes, PortState, QueryError, QueuePairOptions,
+    RegisterError,
+};
+
+/// An open device. It closes once it and everything made from it have been dropped.
+pub trait Context<B: Backend>: DeviceInfo + Debug + Send + Sync + 'static {
+    /// The device's identity and limits (`ibv_query_device`).
+    #[track_caller]
+    fn query_device(&self) -> Result<DeviceAttributes, QueryError>;
+
+    /// The state of a port (`ibv_query_port`). Ports count from 1.
+    #[track_caller]
+    fn query_port(&self, port: u8) -> Result<PortAttributes, QueryError>;
+
+    /// One slot of a port's GID table, or `None` if it is empty (`ibv_query_gid_ex`).
+    #[track_caller]
+    fn query_gid(&self, port: u8, index: u32) -> Result<Option<GidEntry>, QueryError>;
+
+    /// The filled slots of a port's GID table, in order.
+    #[track_caller]
+    fn query_gids(&self, port: u8) -> Result<Vec<GidEntry>, QueryError> {
+        let mut entries = Vec::new();
+        for index in 0..self.query_port(port)?.gid_table_length {
+            entries.extend(self.query_gid(port, index)?);
+        }
+        Ok(entries)
+    }
+
+    /// The lowest port that is active.
+    #[track_caller]
+    fn first_active_port(&self) -> Result<Option<u8>, QueryError> {
+        for port in 1..=self.query_device()?.port_count {
+            if self.query_port(port)?.state == PortState::Active {
+                return Ok(Some(port));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Makes a protection domain (`ibv_alloc_pd`).
+    #[track_caller]
+    fn create_protection_domain(&self) -> Result<B::ProtectionDomain, CreateError>;
+
+    /// Makes a completion channel (`ibv_create_comp_channel`).
+    #[track_caller]
+    fn create_completion_channel(&self) -> Result<B::CompletionChannel, CreateError>;
+
+    /// Makes a completion queue with room for at least `size` completions, and no channel.
+    #[track_caller]
+    fn create_completion_queue(&self, size: u32) -> Result<B::CompletionQueue, CreateError> {
+        self.create_completion_queue_with(&CompletionQueueOptions::new(size))
+    }
+
+    /// Makes a completion queue (`ibv_create_cq`).
+    #[track_caller]
+    fn create_completion_queue_with(
+        &self,
+        options: &CompletionQueueOptions<'_, B>,
+    ) -> Result<B::CompletionQueue, CreateError>;
+
+    /// Waits up to `timeout` for an asynchronous event (`ibv_get_async_event`).
+    ///
+    /// The event is already acknowledged, so destroying its subject never blocks.
+    #[track_caller]
+    fn wait_event_timeout(&self, timeout: Duration) -> Result<Option<AsyncEvent>, EventError>;
+
+    /// Waits for an asynchronous event.
+    #[track_caller]
+    fn wait_event(&self) -> Result<AsyncEvent, EventError> {
+        loop {
+            if let Some(event) = self.wait_event_timeout(Duration::MAX)? {
+                return Ok(event);
+            }
+        }
+    }
+}
+
+/// A group of regions and queue pairs. A queue pair can use only the regions of its own domain.
+pub trait ProtectionDomain<B: Backend>: Sized + Debug + Send + Sync + 'static {
+    /// Allocates `length` zeroed bytes at the start of a page, and registers them (`ibv_reg_mr`).
+    ///
+    /// A length of 0 is refused.
+    #[track_caller]
+    fn register(&self, length: usize, access: Access) -> Result<B::MemoryRegion, RegisterError>;
+
+    /// Registers memory that the caller owns.
+    ///
+    /// Requests must take its address from [`MemoryRegion::address`](crate::MemoryRegion::address),
+    /// which on the simulator is not the pointer's.
+    ///
+    /// # Safety
+    ///
+    /// `memory` must be initialized, and valid for reads and writes from any thread, until the
+    /// region has been deregistered or dropped. Until then any request with a matching key may
+    /// touch it, so no Rust reference to it may be live while a request or a method of the
+    /// region could do so.
+    #[allow(unsafe_code)]
+    #[track_caller]
+    unsafe fn register_foreign(
+        &self,
+        memory: NonNull<[u8]>,
+        access: Access,
+    ) -> Result<B::MemoryRegion, RegisterError>;
+
+    /// Makes a queue pair for a reliable connection, in the reset state (`ibv_create_qp`).
+    #[track_caller]
+    fn create_queue_pair(
+        &self,
+        options: &QueuePairOptions<'_, B>,
+    ) -> Result<B::QueuePair, CreateError>;
+
+    /// Destroys the domain now (`ibv_dealloc_pd`). It is busy while it has a region or queue pair.
+    #[track_caller]
+    fn destroy(self) -> Result<(), DestroyError<Self>>;
+}
+
+/// What [`Context::query_device`] tells (`ibv_device_attr`).
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeviceAttributes {
+    /// The firmware's version.
+    pub firmware: String,
+    /// The node GUID.
+    pub guid: Guid,
+    /// The maker's IEEE number.
+    pub vendor_id: u32,
+    /// The maker's number for this model.
+    pub vendor_part_id: u32,
+    /// How many ports there are.
+    pub port_count: u8,
+    /// How many completion vectors there are.
+    pub completion_vectors: u32,
+    /// Whether compare-and-swap and fetch-and-add work.
+    pub atomics: bool,
+    /// The longest region, in bytes.
+    pub max_mr_size: u64,
+    /// The most regions.
+    pub max_mr: u32,
+    /// The most protection domains.
+    pub max_pd: u32,
+    /// The most completion queues.
+    pub max_cq: u32,
+    /// The most entries in a completion queue.
+    pub max_cqe: u32,
+    /// The most queue pairs.
+    pub max_qp: u32,
+    /// The most requests in a work queue.
+    pub max_qp_wr: u32,
+    /// The most scatter entries in a request.
+    pub max_sge: u32,
+    /// The most scatter entries in a read.
+    pub max_sge_rd: u32,
+    /// The most reads and atomics that a queue pair serves at once.
+    pub max_qp_rd_atom: u32,
+    /// The most reads and atomics that a queue pair has under way at once.
+    pub max_qp_init_rd_atom: u32,
+}

@@ -1,0 +1,1 @@
+//! The packet-level RDMA model inside muslin's simulator.

@@ -1,0 +1,167 @@
+//! The steps of connecting: describe this end, and plan the moves from the peer's description.
+
+use muslin::prelude::*;
+use muslin::{
+    Access, LinkLayer, Mtu, Path, PortState, QueuePairAttributes, QueuePairNumber, QueuePairState,
+    Route,
+};
+use serde::{Deserialize, Serialize};
+
+use super::gid::{self, Candidate};
+use super::{ConnectError, ConnectOptions};
+
+/// Starts every offer. The digit is the version of the exchange.
+const GREETING: &[u8] = b"muslin rc 1";
+const PSN_MASK: u32 = 0xff_ffff;
+
+/// One end of a connection that is about to be made.
+///
+/// [`connect`](super::connect) is these steps, with a wait for the peer at the end:
+///
+/// ```
+/// use muslin::prelude::*;
+/// use muslin_protocols::{ConnectError, ConnectOptions, Endpoint};
+///
+/// fn steps<B: Backend>(
+///     host: &B,
+///     context: &B::Context,
+///     queue_pair: &B::QueuePair,
+///     peer: &B::Connection,
+/// ) -> Result<(), ConnectError> {
+///     let local = Endpoint::new(host, context, queue_pair, &ConnectOptions::default())?;
+///     queue_pair.modify(&local.init())?;
+///     peer.send(&local.to_bytes())?;
+///     let plan = local.plan(&peer.receive()?)?;
+///     queue_pair.modify(&plan.ready_to_receive)?;
+///     queue_pair.modify(&plan.ready_to_send)?;
+///     Ok(())
+/// }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    port: u8,
+    options: ConnectOptions,
+    /// How many reads and atomics this end may start.
+    initiator_depth: u8,
+    offer: Offer,
+}
+
+/// What an end tells its peer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Offer {
+    queue_pair: u32,
+    psn: u32,
+    mtu: u32,
+    responder_depth: u8,
+    lid: u16,
+    /// False on an InfiniBand link, unless the caller asked for a GID.
+    needs_route: bool,
+    gids: Vec<Candidate>,
+}
+
+/// The two moves that connect a queue pair in INIT. Edit them to test a mistake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The move to RTR.
+    pub ready_to_receive: QueuePairAttributes,
+    /// The move to RTS.
+    pub ready_to_send: QueuePairAttributes,
+}
+
+impl Endpoint {
+    /// Picks a port, and finds out what the peer must know. The queue pair is not changed.
+    #[track_caller]
+    pub fn new<B: Backend>(
+        host: &B,
+        context: &B::Context,
+        queue_pair: &B::QueuePair,
+        options: &ConnectOptions,
+    ) -> Result<Self, ConnectError> {
+        let port = match options.port {
+            Some(port) => port,
+            None => context.first_active_port()?.ok_or(ConnectError::PortDown)?,
+        };
+        let link = context.query_port(port)?;
+        if link.state != PortState::Active {
+            return Err(ConnectError::PortDown);
+        }
+        let entries = match options.gid_index {
+            Some(index) => {
+                vec![context.query_gid(port, index.into())?.ok_or(ConnectError::EmptyGid(index))?]
+            }
+            None => context.query_gids(port)?,
+        };
+        let device = context.query_device()?;
+        let mut options = *options;
+        if !device.atomics {
+            options.access -= Access::REMOTE_ATOMIC;
+        }
+        let depth_within = |limit: u32| limit.min(options.read_depth.into()) as u8;
+        let offer = Offer {
+            queue_pair: queue_pair.number().0,
+            psn: match options.psn {
+                Some(psn) => psn,
+                None => host.random() as u32,
+            } & PSN_MASK,
+            mtu: link.active_mtu.code().min(options.mtu.code()),
+            responder_depth: depth_within(device.max_qp_rd_atom),
+            lid: link.lid,
+            needs_route: link.link_layer == LinkLayer::Ethernet || options.gid_index.is_some(),
+            gids: entries.iter().filter_map(Candidate::new).collect(),
+        };
+        Ok(Self { port, options, initiator_depth: depth_within(device.max_qp_init_rd_atom), offer })
+    }
+
+    /// The move to INIT, after which receives can be posted.
+    pub fn init(&self) -> QueuePairAttributes {
+        QueuePairAttributes::to(QueuePairState::Init)
+            .port(self.port)
+            .pkey_index(0)
+            .access(self.options.access)
+    }
+
+    /// What to send to the peer, by any means.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        postcard::to_extend(&self.offer, GREETING.to_vec()).expect("a vector has room")
+    }
+
+    /// Plans the remaining moves from what the peer's [`Self::to_bytes`] gave.
+    pub fn plan(&self, peer: &[u8]) -> Result<Plan, ConnectError> {
+        let peer: Offer = peer
+            .strip_prefix(GREETING)
+            .and_then(|offer| postcard::from_bytes(offer).ok())
+            .filter(|offer: &Offer| offer.gids.len() <= gid::CANDIDATES_MAX)
+            .ok_or(ConnectError::BadMessage)?;
+        Ok(Plan {
+            ready_to_receive: QueuePairAttributes::to(QueuePairState::ReadyToReceive)
+                .path(self.path_to(&peer)?)
+                .path_mtu(Mtu::from_code(self.offer.mtu.min(peer.mtu)))
+                .destination(QueuePairNumber(peer.queue_pair))
+                .receive_psn(peer.psn)
+                .max_dest_rd_atomic(self.offer.responder_depth)
+                .min_rnr_timer(self.options.min_rnr_timer),
+            ready_to_send: QueuePairAttributes::to(QueuePairState::ReadyToSend)
+                .send_psn(self.offer.psn)
+                .timeout(self.options.timeout)
+                .retry_count(self.options.retry_count)
+                .rnr_retry(self.options.rnr_retry)
+                .max_rd_atomic(self.initiator_depth.min(peer.responder_depth)),
+        })
+    }
+
+    fn path_to(&self, peer: &Offer) -> Result<Path, ConnectError> {
+        if !self.offer.needs_route && !peer.needs_route {
+            return Ok(Path::local(self.port, peer.lid));
+        }
+        let (local, remote) = gid::best_pair(&self.offer.gids, &peer.gids).ok_or_else(|| {
+            ConnectError::NoCommonAddress {
+                local: gid::describe(&self.offer.gids),
+                remote: gid::describe(&peer.gids),
+            }
+        })?;
+        let mut path = Path::global(self.port, Route::new(local.index, remote.gid()));
+        path.lid = peer.lid;
+        Ok(path)
+    }
+}

@@ -1,0 +1,105 @@
+//! Connecting two queue pairs: one call, or its steps.
+
+mod endpoint;
+mod gid;
+mod options;
+
+use std::io;
+
+use muslin::log::Level;
+use muslin::prelude::*;
+use muslin::{ModifyError, QueryError, QueuePairState};
+
+pub use endpoint::{Endpoint, Plan};
+pub use options::ConnectOptions;
+
+const READY: &[u8] = b"muslin ready";
+
+/// Connects `queue_pair` to the one that the other end of `peer` passes to the same call.
+///
+/// The two ends swap [`Endpoint`]s, and agree on a pair of GIDs that can reach each other, on the
+/// smaller MTU and on read depths. The call returns once both are ready to send, so either may
+/// post at once.
+///
+/// The queue pair must be in RESET or INIT. To have receives posted before the peer can send,
+/// move it to INIT with [`Endpoint::init`] first.
+#[track_caller]
+pub fn connect<B: Backend>(
+    host: &B,
+    context: &B::Context,
+    queue_pair: &B::QueuePair,
+    peer: &B::Connection,
+    options: &ConnectOptions,
+) -> Result<Plan, ConnectError> {
+    let outcome = handshake(host, context, queue_pair, peer, options);
+    if let Err(error) = &outcome {
+        muslin::log!(host, Level::Error, "connect(qp={}) failed: {error}", queue_pair.number());
+    }
+    outcome
+}
+
+#[track_caller]
+fn handshake<B: Backend>(
+    host: &B,
+    context: &B::Context,
+    queue_pair: &B::QueuePair,
+    peer: &B::Connection,
+    options: &ConnectOptions,
+) -> Result<Plan, ConnectError> {
+    let local = Endpoint::new(host, context, queue_pair, options)?;
+    match queue_pair.state()? {
+        QueuePairState::Reset | QueuePairState::Init => queue_pair.modify(&local.init())?,
+        state => return Err(ConnectError::WrongState(state)),
+    }
+    peer.send(&local.to_bytes())?;
+    let plan = local.plan(&peer.receive_timeout(options.patience)?)?;
+    queue_pair.modify(&plan.ready_to_receive)?;
+    queue_pair.modify(&plan.ready_to_send)?;
+    peer.send(READY)?;
+    if peer.receive_timeout(options.patience)? != READY {
+        return Err(ConnectError::BadMessage);
+    }
+    Ok(plan)
+}
+
+/// Two queue pairs could not be connected.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConnectError {
+    /// The device could not be queried.
+    #[error(transparent)]
+    Query(#[from] QueryError),
+    /// The queue pair refused a move.
+    #[error(transparent)]
+    Modify(#[from] ModifyError),
+    /// The out-of-band connection failed, or the peer did not answer in time.
+    #[error("the out-of-band exchange failed: {0}")]
+    Exchange(io::Error),
+    /// The queue pair is already in use.
+    #[error("the queue pair is in {0}; move it to RESET first")]
+    WrongState(QueuePairState),
+    /// No port is active, or the chosen one is not.
+    #[error("the port is not active; check the link with `rdma link`")]
+    PortDown,
+    /// The chosen slot of the GID table is empty.
+    #[error("GID index {0} is an empty slot; `muslin devices` lists the filled ones")]
+    EmptyGid(u8),
+    /// The two ends have no kind of address in common.
+    #[error("no address here ({local}) can reach one of the peer's ({remote})")]
+    #[non_exhaustive]
+    NoCommonAddress {
+        /// What this end has.
+        local: String,
+        /// What the peer has.
+        remote: String,
+    },
+    /// The peer sent something else than the next step of this exchange.
+    #[error("the peer's message is not part of muslin's connect exchange")]
+    BadMessage,
+}
+
+impl From<io::Error> for ConnectError {
+    fn from(error: io::Error) -> Self {
+        Self::Exchange(error)
+    }
+}

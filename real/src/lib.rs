@@ -1,0 +1,1 @@
+//! muslin's back end on libibverbs.

@@ -1,0 +1,1 @@
+//! muslin's deterministic simulated back end.
