@@ -1,1 +1,31 @@
-//! muslin's back end on libibverbs.
+//! muslin's real back end: `std` and TCP for the host, libibverbs for the devices.
+//!
+//! [`RealHost`] always implements [`muslin::Host`]. With the `verbs` feature it also implements
+//! [`muslin::Backend`], which takes libibverbs, librdmacm and libclang to build.
+//!
+//! ```
+//! use muslin::prelude::*;
+//! use std::time::Duration;
+//!
+//! let host = muslin_real::RealHost::new();
+//! let listener = host.listen("127.0.0.1:0")?;
+//! host.dial(&listener.address(), Duration::from_secs(5))?.send(b"hello")?;
+//! assert_eq!(listener.accept()?.receive()?, b"hello");
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+mod host;
+#[cfg(feature = "verbs")]
+#[allow(unsafe_code)]
+mod verbs;
+mod wait;
+
+pub use host::RealHost;
+/// The bindings whose types the `as_raw` methods give.
+#[cfg(feature = "verbs")]
+pub use rdma_sys as sys;
+#[cfg(feature = "verbs")]
+pub use verbs::{
+    RealCompletionChannel, RealCompletionQueue, RealContext, RealDevice, RealMemoryRegion,
+    RealProtectionDomain, RealQueuePair,
+};

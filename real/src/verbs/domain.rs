@@ -1,0 +1,66 @@
+//! Protection domains.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use muslin::backend::{Call, Failure, Object};
+use muslin::{
+    Access, CreateError, DestroyError, ProtectionDomain, QueuePairOptions, RegisterError,
+};
+use rdma_sys::{ibv_alloc_pd, ibv_dealloc_pd, ibv_pd};
+
+use super::context::OpenDevice;
+use super::owned::Owned;
+use super::{RealMemoryRegion, RealQueuePair, errno};
+use crate::RealHost;
+
+/// A protection domain (`ibv_pd`).
+#[derive(Debug)]
+pub struct RealProtectionDomain {
+    raw: Arc<Owned<ibv_pd>>,
+}
+
+impl RealProtectionDomain {
+    /// The libibverbs object. It is valid while `self` lives, and must not be destroyed.
+    pub fn as_raw(&self) -> *mut ibv_pd {
+        self.raw.as_ptr()
+    }
+
+    #[track_caller]
+    pub(super) fn create(device: &Arc<OpenDevice>) -> Result<Self, Failure> {
+        // SAFETY: The context is live.
+        let raw = match errno::non_null(|| unsafe { ibv_alloc_pd(device.as_ptr()) }) {
+            // SAFETY: The domain is new, and this is its destructor.
+            Ok(raw) => unsafe { Owned::new(device, raw, ibv_dealloc_pd, Object::Domain) },
+            Err(errno) => return Err(device.reporter.failed(Call::CreateDomain, errno)),
+        };
+        device.reporter.succeeded(Call::CreateDomain);
+        Ok(Self { raw: Arc::new(raw) })
+    }
+}
+
+impl ProtectionDomain<RealHost> for RealProtectionDomain {
+    fn register(&self, length: usize, access: Access) -> Result<RealMemoryRegion, RegisterError> {
+        Ok(RealMemoryRegion::allocate(&self.raw, length, access)?)
+    }
+
+    unsafe fn register_foreign(
+        &self,
+        memory: NonNull<[u8]>,
+        access: Access,
+    ) -> Result<RealMemoryRegion, RegisterError> {
+        // SAFETY: The caller makes the same promise.
+        Ok(unsafe { RealMemoryRegion::register(&self.raw, memory, access) }?)
+    }
+
+    fn create_queue_pair(
+        &self,
+        options: &QueuePairOptions<'_, RealHost>,
+    ) -> Result<RealQueuePair, CreateError> {
+        Ok(RealQueuePair::create(&self.raw, options)?)
+    }
+
+    fn destroy(self) -> Result<(), DestroyError<Self>> {
+        self.raw.destroy().map_err(|failure| DestroyError::new(failure, self))
+    }
+}

@@ -1,0 +1,202 @@
+//! Memory regions.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::{mem, slice};
+
+use memmap2::{MmapMut, MmapRaw};
+use muslin::backend::{Call, Failure, Object, check_range, check_word};
+use muslin::{
+    Access, DestroyError, Errno, ErrorKind, LocalKey, MemoryRegion, RangeError, RemoteKey,
+};
+use rdma_sys::{__ibv_reg_mr, ibv_dereg_mr, ibv_mr, ibv_pd};
+
+use super::owned::Owned;
+use super::{errno, locked_memory, racy};
+
+/// Registered memory (`ibv_mr`).
+#[derive(Debug)]
+pub struct RealMemoryRegion {
+    raw: Owned<ibv_mr>,
+    memory: NonNull<[u8]>,
+    local_key: LocalKey,
+    remote_key: RemoteKey,
+    /// What holds `memory`, unless it is foreign.
+    mapping: Option<MmapRaw>,
+    _domain: Arc<Owned<ibv_pd>>,
+}
+
+// SAFETY: The memory is valid from any thread, and safe methods reach it only through `racy`.
+unsafe impl Send for RealMemoryRegion {}
+// SAFETY: As for `Send`.
+unsafe impl Sync for RealMemoryRegion {}
+
+impl RealMemoryRegion {
+    /// The libibverbs object. It is valid while `self` lives, and must not be deregistered.
+    pub fn as_raw(&self) -> *mut ibv_mr {
+        self.raw.as_ptr()
+    }
+
+    /// The registered bytes. They are valid while `self` lives, and the NIC may write to them.
+    #[inline]
+    pub fn as_ptr(&self) -> NonNull<[u8]> {
+        self.memory
+    }
+
+    #[track_caller]
+    pub(super) fn allocate(
+        domain: &Arc<Owned<ibv_pd>>,
+        length: usize,
+        access: Access,
+    ) -> Result<Self, Failure> {
+        let Ok(mapping) = MmapMut::map_anon(length).map(MmapRaw::from) else {
+            return Err(domain.reporter().failed_because(
+                Call::Register { length, access: access & Access::all() },
+                Errno::ENOMEM,
+                ErrorKind::OutOfResources,
+                "the host cannot allocate this much memory",
+            ));
+        };
+        let start = NonNull::new(mapping.as_mut_ptr()).expect("mmap does not pick address 0");
+        // SAFETY: The mapping is zeroed and lends no references, and the region takes it over.
+        let mut region = unsafe {
+            Self::register(domain, NonNull::slice_from_raw_parts(start, length), access)
+        }?;
+        region.mapping = Some(mapping);
+        Ok(region)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`muslin::ProtectionDomain::register_foreign`].
+    #[track_caller]
+    pub(super) unsafe fn register(
+        domain: &Arc<Owned<ibv_pd>>,
+        memory: NonNull<[u8]>,
+        access: Access,
+    ) -> Result<Self, Failure> {
+        // An unnamed bit could ask for on-demand paging, whose keys outlast the pages behind them.
+        let (length, access) = (memory.len(), access & Access::all());
+        let (reporter, call) = (domain.reporter(), Call::Register { length, access });
+        if length == 0 {
+            return Err(reporter.failed(call, Errno::EINVAL));
+        }
+        // SAFETY: The domain is live, and the caller vouches for the memory. The last argument
+        // lets the call pick the older entry point when no optional flag is set.
+        let registered = errno::non_null(|| unsafe {
+            __ibv_reg_mr(domain.as_ptr(), memory.as_ptr().cast(), length, access.bits(), 1)
+        });
+        let raw = match registered {
+            Ok(raw) => raw,
+            Err(errno) => return Err(locked_memory::failed(reporter, call, errno)),
+        };
+        // SAFETY: The region is new, so it is live and nothing else uses it.
+        let &ibv_mr { lkey, rkey, .. } = unsafe { raw.as_ref() };
+        let (local_key, remote_key) = (LocalKey(lkey), RemoteKey(rkey));
+        // SAFETY: The region is new, and this is its destructor.
+        let raw =
+            unsafe { Owned::new(domain.device(), raw, ibv_dereg_mr, Object::Region(local_key)) };
+        reporter.registered(call, local_key, remote_key);
+        Ok(Self { raw, memory, local_key, remote_key, mapping: None, _domain: Arc::clone(domain) })
+    }
+
+    #[inline]
+    fn range(&self, offset: usize, length: usize) -> Result<*mut u8, RangeError> {
+        check_range(offset, length, self.length())?;
+        Ok(self.memory.as_ptr().cast::<u8>().wrapping_add(offset))
+    }
+
+    #[inline]
+    fn word(&self, offset: usize) -> Result<*mut u64, RangeError> {
+        check_word(self.address(), offset, self.length())?;
+        Ok(self.memory.as_ptr().cast::<u64>().wrapping_byte_add(offset))
+    }
+}
+
+impl MemoryRegion for RealMemoryRegion {
+    #[inline]
+    fn address(&self) -> u64 {
+        self.memory.as_ptr().expose_provenance() as u64
+    }
+
+    #[inline]
+    fn length(&self) -> usize {
+        self.memory.len()
+    }
+
+    #[inline]
+    fn local_key(&self) -> LocalKey {
+        self.local_key
+    }
+
+    #[inline]
+    fn remote_key(&self) -> RemoteKey {
+        self.remote_key
+    }
+
+    #[inline]
+    fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), RangeError> {
+        let from = self.range(offset, into.len())?;
+        // SAFETY: The range is inside the region. `into` could overlap it only by breaking the
+        // promise made to `with_bytes_mut` or `register_foreign`.
+        unsafe { racy::copy(from, into.as_mut_ptr(), into.len()) };
+        Ok(())
+    }
+
+    #[inline]
+    fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), RangeError> {
+        let to = self.range(offset, bytes.len())?;
+        // SAFETY: The range is inside the region. `bytes` could overlap it only by breaking the
+        // promise made to `with_bytes` or `register_foreign`.
+        unsafe { racy::copy(bytes.as_ptr(), to, bytes.len()) };
+        Ok(())
+    }
+
+    #[inline]
+    fn load_acquire(&self, offset: usize) -> Result<u64, RangeError> {
+        // SAFETY: `word` gives an aligned word inside the region.
+        Ok(unsafe { racy::load_acquire(self.word(offset)?) })
+    }
+
+    #[inline]
+    fn store_release(&self, offset: usize, value: u64) -> Result<(), RangeError> {
+        // SAFETY: `word` gives an aligned word inside the region.
+        unsafe { racy::store_release(self.word(offset)?, value) };
+        Ok(())
+    }
+
+    #[inline]
+    unsafe fn with_bytes<R>(
+        &self,
+        offset: usize,
+        length: usize,
+        body: impl FnOnce(&[u8]) -> R,
+    ) -> Result<R, RangeError> {
+        // SAFETY: The range is inside the region, and the caller promises that nothing writes it.
+        Ok(body(unsafe { slice::from_raw_parts(self.range(offset, length)?, length) }))
+    }
+
+    #[inline]
+    unsafe fn with_bytes_mut<R>(
+        &self,
+        offset: usize,
+        length: usize,
+        body: impl FnOnce(&mut [u8]) -> R,
+    ) -> Result<R, RangeError> {
+        // SAFETY: The range is inside the region, and the caller promises that nothing touches it.
+        Ok(body(unsafe { slice::from_raw_parts_mut(self.range(offset, length)?, length) }))
+    }
+
+    fn deregister(self) -> Result<(), DestroyError<Self>> {
+        self.raw.destroy().map_err(|failure| DestroyError::new(failure, self))
+    }
+}
+
+impl Drop for RealMemoryRegion {
+    fn drop(&mut self) {
+        if !self.raw.release_or_leak() {
+            // The device still has a key for these bytes, so their address must not be reused.
+            mem::forget(self.mapping.take());
+        }
+    }
+}

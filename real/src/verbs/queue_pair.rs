@@ -1,0 +1,176 @@
+//! Queue pairs: their creation and state. Posting is in [`super::post`].
+
+use std::ffi::c_int;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::{mem, ptr};
+
+use muslin::backend::{AttributeMask, Call, Failure, Object};
+use muslin::{
+    DestroyError, Errno, ModifyError, PostError, QueryError, QueuePair, QueuePairAttributes,
+    QueuePairCapabilities, QueuePairNumber, QueuePairOptions, QueuePairState, ReceiveRequest,
+    SendRequest,
+};
+use rdma_sys::{
+    ibv_create_qp, ibv_destroy_qp, ibv_modify_qp, ibv_pd, ibv_qp, ibv_qp_init_attr, ibv_qp_type,
+    ibv_query_qp,
+};
+
+use super::completion::SharedQueue;
+use super::owned::Owned;
+use super::{attributes, errno, locked_memory, post};
+use crate::RealHost;
+
+/// One end of a reliable connection (`ibv_qp`).
+///
+/// A chain reaches the device 16 requests at a time, so another thread's post may land inside a
+/// longer one.
+#[derive(Debug)]
+pub struct RealQueuePair {
+    /// Fields drop in order, so this goes before its parents.
+    raw: Owned<ibv_qp>,
+    number: QueuePairNumber,
+    capabilities: QueuePairCapabilities,
+    /// The code of the state last set or queried, so that a refused post needs no system call.
+    last_state: AtomicU32,
+    _domain: Arc<Owned<ibv_pd>>,
+    _completions: [Arc<SharedQueue>; 2],
+}
+
+impl RealQueuePair {
+    /// The libibverbs object. It is valid while `self` lives, and must not be destroyed.
+    ///
+    /// After changing its state through this pointer, call [`QueuePair::state`] once: refused
+    /// posts are explained from the last state seen.
+    #[inline]
+    pub fn as_raw(&self) -> *mut ibv_qp {
+        self.raw.as_ptr()
+    }
+
+    #[track_caller]
+    pub(super) fn create(
+        domain: &Arc<Owned<ibv_pd>>,
+        options: &QueuePairOptions<'_, RealHost>,
+    ) -> Result<Self, Failure> {
+        let (reporter, call) = (domain.reporter(), Call::CreateQueuePair(options.capabilities));
+        let queues = [options.send_completions, options.receive_completions];
+        if queues.iter().any(|queue| !Arc::ptr_eq(queue.shared.raw.device(), domain.device())) {
+            return Err(reporter.mixed_contexts(call));
+        }
+        // SAFETY: The queues have just been found to belong to the domain's context.
+        match unsafe { Self::create_unlogged(domain, options) } {
+            Ok(queue_pair) => {
+                reporter.created_queue_pair(call, queue_pair.number);
+                Ok(queue_pair)
+            }
+            Err(errno) => Err(locked_memory::failed(reporter, call, errno)),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Both completion queues must belong to the domain's context.
+    unsafe fn create_unlogged(
+        domain: &Arc<Owned<ibv_pd>>,
+        options: &QueuePairOptions<'_, RealHost>,
+    ) -> Result<Self, Errno> {
+        let mut init = ibv_qp_init_attr {
+            qp_context: ptr::null_mut(),
+            send_cq: options.send_completions.as_raw(),
+            recv_cq: options.receive_completions.as_raw(),
+            srq: ptr::null_mut(),
+            cap: attributes::encode_sizes(options.capabilities)?,
+            qp_type: ibv_qp_type::IBV_QPT_RC,
+            sq_sig_all: options.signal_all.into(),
+        };
+        // SAFETY: The domain and both queues are live, and of one context.
+        let raw = errno::non_null(|| unsafe { ibv_create_qp(domain.as_ptr(), &mut init) })?;
+        // SAFETY: The queue pair is new, so it is live.
+        let number = QueuePairNumber(unsafe { (*raw.as_ptr()).qp_num });
+        let object = Object::QueuePair(number);
+        Ok(Self {
+            // SAFETY: The queue pair is new, and this is its destructor.
+            raw: unsafe { Owned::new(domain.device(), raw, ibv_destroy_qp, object) },
+            number,
+            capabilities: attributes::decode_sizes(&init.cap),
+            last_state: QueuePairState::Reset.code().into(),
+            _domain: Arc::clone(domain),
+            _completions: [options.send_completions, options.receive_completions]
+                .map(|queue| Arc::clone(&queue.shared)),
+        })
+    }
+
+    pub(super) fn last_state(&self) -> QueuePairState {
+        QueuePairState::from_code(self.last_state.load(Ordering::Relaxed))
+    }
+
+    fn query_unlogged(&self, mask: AttributeMask) -> Result<QueuePairAttributes, Errno> {
+        let mut raw = attributes::zeroed();
+        // SAFETY: The queue pair is live, and the second struct is all integers and pointers.
+        errno::check(unsafe {
+            ibv_query_qp(self.as_raw(), &mut raw, mask.bits() as c_int, &mut mem::zeroed())
+        })?;
+        self.last_state.store(raw.qp_state, Ordering::Relaxed);
+        Ok(attributes::decode(&raw))
+    }
+
+    fn modify_unlogged(&self, changes: &QueuePairAttributes) -> Result<(), Errno> {
+        let (mut raw, mask) = (attributes::encode(changes)?, changes.mask().bits() as c_int);
+        // SAFETY: The queue pair is live.
+        errno::check(unsafe { ibv_modify_qp(self.as_raw(), &mut raw, mask) })?;
+        if let Some(state) = changes.state {
+            self.last_state.store(state.code(), Ordering::Relaxed);
+        }
+        Ok(())
+    }
+}
+
+impl QueuePair for RealQueuePair {
+    #[inline]
+    fn number(&self) -> QueuePairNumber {
+        self.number
+    }
+
+    #[inline]
+    fn capabilities(&self) -> QueuePairCapabilities {
+        self.capabilities
+    }
+
+    fn modify(&self, attributes: &QueuePairAttributes) -> Result<(), ModifyError> {
+        // A failed request moves the queue pair to ERR unannounced, so only the device knows.
+        let current = self.query_unlogged(AttributeMask::STATE).ok().and_then(|now| now.state);
+        let from = current.unwrap_or_else(|| self.last_state());
+        let call = Call::Modify { number: self.number, from, attributes };
+        match self.modify_unlogged(attributes) {
+            Ok(()) => {
+                self.raw.reporter().succeeded(call);
+                Ok(())
+            }
+            Err(errno) => Err(self.raw.reporter().failed(call, errno).into()),
+        }
+    }
+
+    fn query(&self) -> Result<QueuePairAttributes, QueryError> {
+        use AttributeMask as M;
+        match self.query_unlogged(M::all() - M::CUR_STATE - M::EN_SQD_ASYNC_NOTIFY - M::QKEY) {
+            Ok(attributes) => Ok(attributes),
+            Err(errno) => {
+                Err(self.raw.reporter().failed(Call::QueryQueuePair(self.number), errno).into())
+            }
+        }
+    }
+
+    #[inline]
+    fn post_send_chain(&self, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
+        post::chain(self, requests, |_| ())
+    }
+
+    #[inline]
+    fn post_receive_chain(&self, requests: &[ReceiveRequest<'_>]) -> Result<(), PostError> {
+        post::chain(self, requests, |_| ())
+    }
+
+    fn destroy(self) -> Result<(), DestroyError<Self>> {
+        self.raw.destroy().map_err(|failure| DestroyError::new(failure, self))
+    }
+}
