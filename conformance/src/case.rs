@@ -1,0 +1,239 @@
+//! A case as data, and the entry points that play one role of it.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use muslin::Backend;
+use muslin::backend::Inspect;
+use serde::{Deserialize, Serialize};
+
+use crate::kit::{Capability, Checked, Peer, Rig, Source, Stop};
+
+/// A back end that the whole suite can run on.
+pub trait Subject: Backend<QueuePair: Inspect> {}
+
+impl<B: Backend<QueuePair: Inspect>> Subject for B {}
+
+/// One behaviour, with the code that checks it.
+#[derive(Clone)]
+pub struct Case<B: Backend> {
+    /// `group/behaviour`.
+    pub name: &'static str,
+    /// Where the rule comes from.
+    pub source: &'static str,
+    /// Whether the rule has yet to be checked against its source or against hardware. Another
+    /// outcome on a real device is then a difference, and no failure.
+    pub unverified: bool,
+    /// What the device must have. Without it the case is skipped.
+    pub needs: &'static [Capability],
+    body: Body<B>,
+}
+
+type HostBody<B> = Arc<dyn Fn(&B) -> Checked + Send + Sync>;
+type RigBody<B> = Arc<dyn Fn(&Rig<B>) -> Checked + Send + Sync>;
+
+#[derive(Clone)]
+enum Body<B: Backend> {
+    NoDevice(HostBody<B>),
+    OneRole(RigBody<B>),
+    TwoRoles { requester: RigBody<B>, responder: RigBody<B> },
+}
+
+/// Which device a role opens, and which of its GIDs it connects from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DeviceChoice {
+    /// The device's name. The default is the first with an active port.
+    pub name: Option<String>,
+    /// The slot of the GID. The default is the one most likely to reach the peer.
+    pub gid_index: Option<u8>,
+}
+
+/// A part in a case that has traffic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// The end that posts most of the requests.
+    Requester,
+    /// The end that serves them.
+    Responder,
+}
+
+impl<B: Backend> Case<B> {
+    /// Whether the case is handed an open device.
+    pub fn drives_device(&self) -> bool {
+        !matches!(self.body, Body::NoDevice(_))
+    }
+
+    /// Whether it takes two calls of [`Self::run_role`], and not one of [`Self::run_alone`].
+    pub fn has_two_roles(&self) -> bool {
+        matches!(self.body, Body::TwoRoles { .. })
+    }
+
+    /// Runs a case that has one role. Panics if it has two.
+    pub fn run_alone(&self, host: &B, device: &DeviceChoice) -> Outcome {
+        match &self.body {
+            Body::NoDevice(body) => body(host).into(),
+            Body::OneRole(body) => {
+                Rig::open(host, device, None).and_then(|rig| self.play(body, &rig)).into()
+            }
+            Body::TwoRoles { .. } => panic!("{} has two roles", self.name),
+        }
+    }
+
+    /// Plays one role of a case that has two, and then closes `peer`. Panics if it has one.
+    ///
+    /// [`Outcome::merge`] makes the case's outcome from those of both roles.
+    pub fn run_role(
+        &self,
+        role: Role,
+        host: &B,
+        device: &DeviceChoice,
+        peer: B::Connection,
+    ) -> Outcome {
+        let body = match (&self.body, role) {
+            (Body::TwoRoles { requester, .. }, Role::Requester) => requester,
+            (Body::TwoRoles { responder, .. }, Role::Responder) => responder,
+            _ => panic!("{} has one role", self.name),
+        };
+        let played = Rig::open(host, device, Some(Peer::new(role, peer))).and_then(|rig| {
+            let played = self.play(body, &rig);
+            rig.peer().take_leave(played.is_ok());
+            played
+        });
+        played.into()
+    }
+
+    fn play(&self, body: &RigBody<B>, rig: &Rig<B>) -> Checked {
+        match self.needs.iter().find(|need| !need.is_met_by(rig)) {
+            Some(need) => Err(Stop::Skipped(format!("the device lacks {need}"))),
+            None => body(rig),
+        }
+    }
+}
+
+/// How a role, or a whole case, ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    /// Every check held.
+    Passed,
+    /// The case does not apply to this device, for the reason given.
+    Skipped(String),
+    /// A check did not hold.
+    Failed(Failure),
+    /// The other role stopped or fell silent first, so the cause is in its outcome.
+    PeerLeft,
+}
+
+impl Outcome {
+    /// The outcome of a case with two roles. It is [`Self::PeerLeft`] only if neither knows why.
+    pub fn merge(requester: Self, responder: Self) -> Self {
+        let weight = |outcome: &Self| match outcome {
+            Self::Passed => 0,
+            Self::PeerLeft => 1,
+            Self::Skipped(_) => 2,
+            Self::Failed(_) => 3,
+        };
+        if weight(&responder) > weight(&requester) { responder } else { requester }
+    }
+}
+
+impl From<Checked> for Outcome {
+    fn from(checked: Checked) -> Self {
+        match checked {
+            Ok(()) => Self::Passed,
+            Err(Stop::Skipped(reason)) => Self::Skipped(reason),
+            Err(Stop::Failed(failure)) => Self::Failed(failure),
+            Err(Stop::PeerLeft) => Self::PeerLeft,
+        }
+    }
+}
+
+/// A check that did not hold.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    /// What was checked.
+    pub check: String,
+    /// What the rule promises.
+    pub expected: String,
+    /// What happened, in words that are the same in every run: known deviations match on them.
+    pub actual: String,
+    /// The check's `file:line`.
+    pub location: String,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { check, expected, actual, location } = self;
+        write!(f, "{check}: expected {expected}, got {actual} ({location})")
+    }
+}
+
+/// A case that has only its name so far. [`cases!`](crate::kit::cases) hands one to each function.
+pub(crate) struct Draft<B>(&'static str, PhantomData<B>);
+
+/// A case that lacks only its body.
+pub(crate) struct Cited<B> {
+    draft: Draft<B>,
+    source: Source,
+    needs: &'static [Capability],
+}
+
+/// A case that lacks only its responder.
+pub(crate) struct HalfCase<B: Backend>(Cited<B>, RigBody<B>);
+
+impl<B: Backend> Draft<B> {
+    pub(crate) fn new(name: &'static str) -> Self {
+        Self(name, PhantomData)
+    }
+
+    pub(crate) fn citing(self, source: Source) -> Cited<B> {
+        Cited { draft: self, source, needs: &[] }
+    }
+}
+
+impl<B: Backend> Cited<B> {
+    pub(crate) fn needs(self, needs: &'static [Capability]) -> Self {
+        Self { needs, ..self }
+    }
+
+    /// A body that is handed no device.
+    pub(crate) fn on_host(self, body: impl Fn(&B) -> Checked + Send + Sync + 'static) -> Case<B> {
+        assert!(self.needs.is_empty(), "only a device has capabilities");
+        self.with(Body::NoDevice(Arc::new(body)))
+    }
+
+    /// A body with a device and no peer.
+    pub(crate) fn alone(
+        self,
+        body: impl Fn(&Rig<B>) -> Checked + Send + Sync + 'static,
+    ) -> Case<B> {
+        self.with(Body::OneRole(Arc::new(body)))
+    }
+
+    pub(crate) fn requester(
+        self,
+        body: impl Fn(&Rig<B>) -> Checked + Send + Sync + 'static,
+    ) -> HalfCase<B> {
+        HalfCase(self, Arc::new(body))
+    }
+
+    /// Two roles that do the same.
+    pub(crate) fn both(self, body: impl Fn(&Rig<B>) -> Checked + Send + Sync + 'static) -> Case<B> {
+        let body = Arc::new(body);
+        self.with(Body::TwoRoles { requester: body.clone(), responder: body })
+    }
+
+    fn with(self, body: Body<B>) -> Case<B> {
+        let Source { text: source, unverified } = self.source;
+        Case { name: self.draft.0, source, unverified, needs: self.needs, body }
+    }
+}
+
+impl<B: Backend> HalfCase<B> {
+    pub(crate) fn responder(
+        self,
+        body: impl Fn(&Rig<B>) -> Checked + Send + Sync + 'static,
+    ) -> Case<B> {
+        self.0.with(Body::TwoRoles { requester: self.1, responder: Arc::new(body) })
+    }
+}

@@ -1,0 +1,161 @@
+//! Makes an [`End`], and connects it or walks it to a state.
+
+use std::sync::Arc;
+
+use muslin::prelude::*;
+use muslin::{Access, QueuePairCapabilities, QueuePairOptions, QueuePairState, RemoteAddress};
+use muslin_protocols::{ConnectOptions, Endpoint};
+
+use super::{Checked, ENTRIES, End, INLINE, Rig, pattern};
+
+/// The usual size of an end's memory.
+pub(crate) const LENGTH: usize = 4096;
+/// The usual number of slots in each work queue.
+pub(crate) const DEPTH: u32 = 16;
+
+#[must_use]
+pub(crate) struct Builder<'r, B: Backend> {
+    rig: &'r Rig<B>,
+    sizes: QueuePairCapabilities,
+    signal_all: bool,
+    length: usize,
+    access: Access,
+    options: ConnectOptions,
+    completions: Option<Arc<B::CompletionQueue>>,
+    neighbour: Option<&'r End<'r, B>>,
+}
+
+impl<'r, B: Backend> Builder<'r, B> {
+    pub(super) fn new(rig: &'r Rig<B>) -> Self {
+        let lacking = if rig.device.atomics { Access::empty() } else { Access::REMOTE_ATOMIC };
+        let builder = Self {
+            rig,
+            sizes: QueuePairCapabilities::default(),
+            signal_all: false,
+            length: LENGTH,
+            access: Access::FULL - lacking,
+            options: rig.options(),
+            completions: None,
+            neighbour: None,
+        };
+        builder.depth(DEPTH)
+    }
+
+    /// The slots in each work queue.
+    pub(crate) fn depth(mut self, depth: u32) -> Self {
+        (self.sizes.max_send_wr, self.sizes.max_recv_wr) = (depth, depth);
+        self
+    }
+
+    /// Asks for [`ENTRIES`] scatter entries each way.
+    pub(crate) fn entries(mut self) -> Self {
+        (self.sizes.max_send_sge, self.sizes.max_recv_sge) = (ENTRIES, ENTRIES);
+        self
+    }
+
+    /// Asks for [`INLINE`] bytes of inline data.
+    pub(crate) fn inline(mut self) -> Self {
+        self.sizes.max_inline_data = INLINE;
+        self
+    }
+
+    pub(crate) fn signal_all(self) -> Self {
+        Self { signal_all: true, ..self }
+    }
+
+    /// The size of the memory.
+    pub(crate) fn length(self, length: usize) -> Self {
+        Self { length, ..self }
+    }
+
+    /// Changes what the memory allows, which is otherwise all that the device has.
+    pub(crate) fn access(self, change: impl FnOnce(Access) -> Access) -> Self {
+        Self { access: change(self.access), ..self }
+    }
+
+    pub(crate) fn options(self, change: impl FnOnce(ConnectOptions) -> ConnectOptions) -> Self {
+        Self { options: change(self.options), ..self }
+    }
+
+    /// Gives up on a silent peer within a few hundredths of a second.
+    pub(crate) fn impatient(self) -> Self {
+        self.options(|options| options.timeout(10).retry_count(2))
+    }
+
+    /// Has both work queues complete on `queue`.
+    pub(crate) fn completions(self, queue: &Arc<B::CompletionQueue>) -> Self {
+        Self { completions: Some(queue.clone()), ..self }
+    }
+
+    /// Shares the domain and the memory of `neighbour`.
+    pub(crate) fn beside(self, neighbour: &'r End<'r, B>) -> Self {
+        Self { neighbour: Some(neighbour), ..self }
+    }
+
+    /// Connects to the peer's next end. Both are in RTS when it returns.
+    #[track_caller]
+    pub(crate) fn connect(self) -> Checked<End<'r, B>> {
+        let options = self.options;
+        let mut end = self.create()?;
+        end.connect(&options)?;
+        Ok(end)
+    }
+
+    /// Swaps addresses with the peer's [`Self::meet`], and stays in RESET. [`End::plan`] can then
+    /// be edited, and [`End::walk_to`] follows it.
+    #[track_caller]
+    pub(crate) fn meet(self) -> Checked<End<'r, B>> {
+        let rig = self.rig;
+        let options = self.options;
+        let mut end = self.create()?;
+        let local = Endpoint::new(&rig.host, &rig.context, &*end.queue_pair, &options)?;
+        rig.tell(&local.to_bytes())?;
+        end.plan = local.plan(&rig.hear()?)?;
+        end.swap_addresses()?;
+        Ok(end)
+    }
+
+    /// An end in `state` whose peer is itself.
+    #[track_caller]
+    pub(crate) fn in_state(self, state: QueuePairState) -> Checked<End<'r, B>> {
+        let end = self.create()?;
+        end.walk_to(state)?;
+        Ok(end)
+    }
+
+    #[track_caller]
+    fn create(self) -> Checked<End<'r, B>> {
+        let rig = self.rig;
+        let (domain, memory) = match self.neighbour {
+            Some(neighbour) => (neighbour.domain.clone(), neighbour.memory.clone()),
+            None => {
+                let domain = rig.context.create_protection_domain()?;
+                let memory = domain.register(self.length, self.access)?;
+                memory.write(0, &pattern(rig.role(), 0, self.length))?;
+                (rig.keep(domain), rig.keep(memory))
+            }
+        };
+        let queue = || match &self.completions {
+            Some(queue) => Checked::Ok(queue.clone()),
+            // A device may round the work queues up, and some cases fill them.
+            None => Ok(rig.keep(rig.context.create_completion_queue(8 * self.sizes.max_send_wr)?)),
+        };
+        let (sends, receives) = (queue()?, queue()?);
+        let options = QueuePairOptions::new(&*sends, &*receives);
+        let queue_pair = domain
+            .create_queue_pair(&options.capabilities(self.sizes).signal_all(self.signal_all))?;
+        let local = Endpoint::new(&rig.host, &rig.context, &queue_pair, &self.options)?;
+        let remote: RemoteAddress = memory.remote(0);
+        Ok(End {
+            rig,
+            queue_pair: rig.keep(queue_pair),
+            init: local.init(),
+            plan: local.plan(&local.to_bytes())?,
+            domain,
+            sends,
+            receives,
+            memory,
+            remote,
+        })
+    }
+}

@@ -1,0 +1,55 @@
+//! What a case may need of a device.
+
+use std::fmt;
+
+use muslin::prelude::*;
+use muslin::{LinkLayer, QueuePairState};
+
+use super::Rig;
+
+/// The scatter entries that [`Capability::Entries`] promises.
+pub(crate) const ENTRIES: u32 = 4;
+/// The inline bytes that [`Capability::Inline`] promises.
+pub(crate) const INLINE: u32 = 64;
+
+/// Something that not every device has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Capability {
+    /// Compare-and-swap and fetch-and-add.
+    Atomics,
+    /// 64 bytes of inline data.
+    Inline,
+    /// Four scatter entries in a request of any kind.
+    Entries,
+    /// Four reads under way at once, in each direction.
+    ReadDepth,
+    /// An Ethernet link.
+    Roce,
+}
+
+impl Capability {
+    pub(crate) fn is_met_by<B: Backend>(self, rig: &Rig<B>) -> bool {
+        let device = &rig.device;
+        match self {
+            Self::Atomics => device.atomics,
+            // No query gives the inline limit.
+            Self::Inline => rig.build().inline().in_state(QueuePairState::Reset).is_ok(),
+            Self::Entries => device.max_sge.min(device.max_sge_rd) >= ENTRIES,
+            Self::ReadDepth => device.max_qp_rd_atom.min(device.max_qp_init_rd_atom) >= 4,
+            Self::Roce => rig.port.link_layer == LinkLayer::Ethernet,
+        }
+    }
+}
+
+impl fmt::Display for Capability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Atomics => f.write_str("atomics"),
+            Self::Inline => write!(f, "{INLINE} bytes of inline data"),
+            Self::Entries => write!(f, "{ENTRIES} scatter entries in a request"),
+            Self::ReadDepth => f.write_str("4 reads under way at once"),
+            Self::Roce => f.write_str("an Ethernet link"),
+        }
+    }
+}

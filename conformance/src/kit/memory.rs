@@ -1,0 +1,64 @@
+//! What an end's memory starts as, and checks on what it has become.
+
+use muslin::prelude::*;
+
+use super::{Checked, End, Role, same_bytes};
+
+/// `length` bytes from `offset` of what `role`'s memory starts as.
+///
+/// It does not repeat, so a shifted copy shows. The roles have no byte in common, so a missing
+/// one shows too.
+pub(crate) fn pattern(role: Role, offset: usize, length: usize) -> Vec<u8> {
+    let mark = if role == Role::Requester { 0 } else { 0x80 };
+    let byte = |index: usize| {
+        let spread = (index as u32).wrapping_add(1).wrapping_mul(0x9e37_79b9);
+        ((spread ^ spread >> 15).wrapping_mul(0x85eb_ca6b) >> 25) as u8 | mark
+    };
+    (offset..offset + length).map(byte).collect()
+}
+
+/// A range of an end's memory that holds bytes of the peer's.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Landed {
+    at: usize,
+    from: usize,
+    length: usize,
+}
+
+/// `length` bytes at `at` here, which were at `from` in the peer's memory.
+pub(crate) const fn landed(at: usize, from: usize, length: usize) -> Landed {
+    Landed { at, from, length }
+}
+
+impl<B: Backend> End<'_, B> {
+    /// Checks that `ranges` have landed, in that order, and that no other byte has changed.
+    #[track_caller]
+    pub(crate) fn holds(&self, ranges: &[Landed]) -> Checked {
+        let mut expected = pattern(self.rig.role(), 0, self.memory.length());
+        for &Landed { at, from, length } in ranges {
+            expected[at..at + length].copy_from_slice(&self.peer_bytes(from, length));
+        }
+        same_bytes("the memory", &self.memory.read_to_vec(0, expected.len())?, &expected)
+    }
+
+    #[track_caller]
+    pub(crate) fn is_untouched(&self) -> Checked {
+        self.holds(&[])
+    }
+
+    /// Checks one range alone, for when the rest of the memory may be changing.
+    #[track_caller]
+    pub(crate) fn includes(&self, Landed { at, from, length }: Landed) -> Checked {
+        let actual = self.memory.read_to_vec(at, length)?;
+        same_bytes(&format!("the memory from {at}"), &actual, &self.peer_bytes(from, length))
+    }
+
+    /// What the peer's memory starts as.
+    pub(crate) fn peer_bytes(&self, offset: usize, length: usize) -> Vec<u8> {
+        let peer = match self.rig.role() {
+            Role::Requester => Role::Responder,
+            Role::Responder => Role::Requester,
+        };
+        pattern(peer, offset, length)
+    }
+}

@@ -1,0 +1,59 @@
+//! What cases are written with.
+//!
+//! A case is a function from a [`Draft`] to a [`Case`], listed in its file's [`cases!`]:
+//!
+//! ```text
+//! cases!("rc": write_places_its_bytes);
+//!
+//! fn write_places_its_bytes<B: Backend>(case: Draft<B>) -> Case<B> {
+//!     case.citing(source::POST_SEND)
+//!         .requester(|rig| {
+//!             let end = rig.link()?;
+//!             end.run(SendRequest::write(end.entry(0, 64), end.remote(128)))?;
+//!             rig.sync()
+//!         })
+//!         .responder(|rig| {
+//!             let end = rig.link()?;
+//!             rig.sync()?;
+//!             end.holds(&[landed(128, 0, 64)])
+//!         })
+//! }
+//! ```
+//!
+//! The first check that does not hold ends the role. So a behaviour in which some device is known
+//! to depart gets a case of its own, where the departure hides nothing else.
+
+mod builder;
+mod capability;
+mod check;
+mod end;
+mod memory;
+mod peer;
+mod rig;
+pub(crate) mod source;
+mod verb;
+
+pub(crate) use muslin::prelude::*;
+
+pub(crate) use crate::case::{Case, Draft, Role};
+pub(crate) use builder::{Builder, DEPTH, LENGTH};
+pub use capability::Capability;
+pub(crate) use capability::{ENTRIES, INLINE};
+pub(crate) use check::{Checked, Stop, each, ensure, equal, fail, one_of, refused, same_bytes};
+pub(crate) use end::End;
+pub(crate) use memory::{Landed, landed, pattern};
+pub(crate) use peer::Peer;
+pub(crate) use rig::{PATIENCE, QUIET, Rig};
+pub(crate) use source::Source;
+pub(crate) use verb::{IMMEDIATE, Verb};
+
+/// Defines `cases()` for a file. Each case is named `group/function`.
+macro_rules! cases {
+    ($group:literal: $($case:ident),+ $(,)?) => {
+        pub(super) fn cases<B: $crate::case::Subject>() -> Vec<$crate::case::Case<B>> {
+            vec![$($case($crate::case::Draft::new(concat!($group, "/", stringify!($case))))),+]
+        }
+    };
+}
+
+pub(crate) use cases;

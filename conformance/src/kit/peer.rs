@@ -1,0 +1,83 @@
+//! The out-of-band talk between the two roles of a case.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::io;
+use std::time::Duration;
+
+use muslin::prelude::*;
+
+use super::{Checked, PATIENCE, Role, Stop, fail};
+
+const SAYS: u8 = 0;
+const FINISHED: u8 = 1;
+const STOPPED: u8 = 2;
+
+/// Longer than any wait of the peer's, so that the role that knows the cause gives up first.
+const SILENCE_MAX: Duration = PATIENCE.saturating_mul(3);
+
+pub(crate) struct Peer<B: Backend> {
+    pub(super) own_role: Role,
+    pub(super) connection: B::Connection,
+    inbox: RefCell<Inbox>,
+}
+
+#[derive(Default)]
+struct Inbox {
+    messages: VecDeque<Vec<u8>>,
+    /// [`FINISHED`] or [`STOPPED`], once the peer has nothing more to say.
+    last_word: Option<u8>,
+}
+
+impl<B: Backend> Peer<B> {
+    pub(crate) fn new(own_role: Role, connection: B::Connection) -> Self {
+        Self { own_role, connection, inbox: RefCell::default() }
+    }
+
+    pub(super) fn tell(&self, message: &[u8]) -> Checked {
+        self.connection.send(&[&[SAYS], message].concat()).map_err(|_| Stop::PeerLeft)
+    }
+
+    #[track_caller]
+    pub(super) fn hear(&self) -> Checked<Vec<u8>> {
+        let mut inbox = self.inbox.borrow_mut();
+        if inbox.messages.is_empty() {
+            self.fetch(&mut inbox, SILENCE_MAX);
+        }
+        match (inbox.messages.pop_front(), inbox.last_word) {
+            (Some(message), _) => Ok(message),
+            (None, Some(FINISHED)) => Err(fail("the other role", "a message", "its end")),
+            (None, _) => Err(Stop::PeerLeft),
+        }
+    }
+
+    /// Whether the peer has given up, so that waiting for its traffic is pointless.
+    pub(super) fn has_stopped(&self) -> bool {
+        let mut inbox = self.inbox.borrow_mut();
+        while self.fetch(&mut inbox, Duration::ZERO) {}
+        inbox.last_word == Some(STOPPED)
+    }
+
+    /// Says how this role ended, and waits for the peer to end too.
+    ///
+    /// The rig's queue pairs live until then, so that their going causes no second failure.
+    pub(crate) fn take_leave(&self, finished: bool) {
+        if self.connection.send(&[if finished { FINISHED } else { STOPPED }]).is_ok() {
+            while self.fetch(&mut self.inbox.borrow_mut(), SILENCE_MAX) {}
+        }
+    }
+
+    /// Waits for one message, and says whether one came that may be followed by more.
+    fn fetch(&self, inbox: &mut Inbox, timeout: Duration) -> bool {
+        if inbox.last_word.is_some() {
+            return false;
+        }
+        match self.connection.receive_timeout(timeout).as_deref() {
+            Ok([SAYS, message @ ..]) => inbox.messages.push_back(message.to_vec()),
+            Ok([FINISHED]) => inbox.last_word = Some(FINISHED),
+            Err(error) if error.kind() == io::ErrorKind::TimedOut => return false,
+            _ => inbox.last_word = Some(STOPPED),
+        }
+        inbox.last_word.is_none()
+    }
+}

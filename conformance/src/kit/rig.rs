@@ -1,0 +1,210 @@
+//! What a role is handed: a host, an open device, and the way to its peer.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use muslin::prelude::*;
+use muslin::{
+    AsyncEvent, Completion, DeviceAttributes, EventKind, EventSubject, PortAttributes,
+    RemoteAddress,
+};
+use muslin_protocols::ConnectOptions;
+
+use super::{Builder, Checked, End, Peer, Role, Stop, Verb, each, equal, fail};
+use crate::case::DeviceChoice;
+
+/// How long to wait for what must happen. An emulated guest on a loaded machine sets the scale.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(15);
+/// How long to wait for what must not happen.
+pub(crate) const QUIET: Duration = Duration::from_millis(30);
+/// How long to wait for an event whose cause has been seen already.
+const EVENT_DELAY_MAX: Duration = Duration::from_secs(1);
+
+/// A wait spins at first, to catch what is visible too early. Then it naps, since a software
+/// device needs the CPU.
+const SPINS: u32 = 200;
+const NAP: Duration = Duration::from_micros(500);
+
+/// About a second, so that a stalled guest does not pass for a dead peer.
+const ACK_TIMEOUT: u8 = 18;
+
+pub(crate) struct Rig<B: Backend> {
+    pub(crate) host: B,
+    pub(crate) context: B::Context,
+    pub(crate) device: DeviceAttributes,
+    pub(crate) port_number: u8,
+    pub(crate) port: PortAttributes,
+    gid_index: Option<u8>,
+    kept: RefCell<Vec<Arc<dyn Any>>>,
+    peer: Option<Peer<B>>,
+}
+
+impl<B: Backend> Rig<B> {
+    pub(crate) fn open(host: &B, choice: &DeviceChoice, peer: Option<Peer<B>>) -> Checked<Self> {
+        let context = match &choice.name {
+            Some(name) => host.open_device(name)?,
+            None => host.open_default_device()?,
+        };
+        let port_number = context.first_active_port()?.unwrap_or(1);
+        Ok(Self {
+            host: host.clone(),
+            device: context.query_device()?,
+            port_number,
+            port: context.query_port(port_number)?,
+            context,
+            gid_index: choice.gid_index,
+            kept: RefCell::default(),
+            peer,
+        })
+    }
+
+    /// Starts a queue pair with its own domain, completion queues and memory.
+    pub(crate) fn build(&self) -> Builder<'_, B> {
+        Builder::new(self)
+    }
+
+    /// A queue pair of the usual shape, connected to the peer's next one.
+    #[track_caller]
+    pub(crate) fn link(&self) -> Checked<End<'_, B>> {
+        self.build().connect()
+    }
+
+    /// How this role connects, unless a case says otherwise.
+    pub(crate) fn options(&self) -> ConnectOptions {
+        let options = ConnectOptions::default().timeout(ACK_TIMEOUT).patience(PATIENCE);
+        self.gid_index.map_or(options, |index| options.gid_index(index))
+    }
+
+    /// Keeps `object` alive until both roles have ended.
+    pub(crate) fn keep<T: 'static>(&self, object: T) -> Arc<T> {
+        let object = Arc::new(object);
+        self.kept.borrow_mut().push(object.clone());
+        object
+    }
+
+    /// Undoes [`Self::keep`], for a case that destroys the object.
+    pub(crate) fn take_back<T: 'static>(&self, object: Arc<T>) -> T {
+        let address = Arc::as_ptr(&object);
+        self.kept.borrow_mut().retain(|kept| !std::ptr::addr_eq(Arc::as_ptr(kept), address));
+        Arc::into_inner(object).expect("the case holds the only other handle")
+    }
+
+    /// A role that has no peer counts as the requester.
+    pub(crate) fn role(&self) -> Role {
+        self.peer.as_ref().map_or(Role::Requester, |peer| peer.own_role)
+    }
+
+    pub(crate) fn peer(&self) -> &Peer<B> {
+        self.peer.as_ref().expect("the case has two roles")
+    }
+
+    /// The bare connection, once the peer has asked for it too and nothing else is on its way.
+    #[track_caller]
+    pub(crate) fn connection(&self) -> Checked<&B::Connection> {
+        self.sync()?;
+        Ok(&self.peer().connection)
+    }
+
+    pub(crate) fn tell(&self, message: &[u8]) -> Checked {
+        self.peer().tell(message)
+    }
+
+    #[track_caller]
+    pub(crate) fn hear(&self) -> Checked<Vec<u8>> {
+        self.peer().hear()
+    }
+
+    #[track_caller]
+    pub(crate) fn hear_address(&self) -> Checked<RemoteAddress> {
+        let message = self.hear()?;
+        RemoteAddress::from_bytes(&message).ok_or(fail(
+            "the other role",
+            "an address",
+            "no address",
+        ))
+    }
+
+    /// Returns once the peer has called it too.
+    #[track_caller]
+    pub(crate) fn sync(&self) -> Checked {
+        self.tell(&[])?;
+        equal("the length of the other role's message", self.hear()?.len(), 0)
+    }
+
+    /// Runs `body` for each of `verbs`, but for atomics only if both devices have them.
+    #[track_caller]
+    pub(crate) fn each_verb(&self, verbs: &[Verb], body: impl FnMut(Verb) -> Checked) -> Checked {
+        self.tell(&[self.device.atomics.into()])?;
+        let atomics = self.hear()? == [1] && self.device.atomics;
+        each(verbs.iter().copied().filter(|verb| atomics || !verb.is_atomic()), body)
+    }
+
+    /// Calls `probe` until it gives something.
+    #[track_caller]
+    pub(crate) fn wait_for<T>(
+        &self,
+        awaited: &str,
+        mut probe: impl FnMut() -> Checked<Option<T>>,
+    ) -> Checked<T> {
+        let start = self.host.now();
+        let mut spins = 0..SPINS;
+        loop {
+            // The clock is read first, so that a thread that was held up still gets a last look.
+            let expired = self.host.now() - start >= PATIENCE;
+            if let Some(found) = probe()? {
+                return Ok(found);
+            }
+            if spins.next().is_some() {
+                continue;
+            }
+            if self.peer.as_ref().is_some_and(Peer::has_stopped) {
+                return Err(Stop::PeerLeft);
+            }
+            if expired {
+                return Err(fail(format!("a wait of {PATIENCE:?}"), awaited, "nothing"));
+            }
+            self.host.sleep(NAP);
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn next_completion(&self, queue: &B::CompletionQueue) -> Checked<Completion> {
+        self.wait_for("a completion", || Ok(queue.poll_one()?))
+    }
+
+    /// Gives the device time to do what it must not.
+    pub(crate) fn linger(&self) {
+        self.host.sleep(QUIET);
+    }
+
+    /// Checks that the next event about `subject` is of one of these kinds.
+    #[track_caller]
+    pub(crate) fn raises(&self, subject: EventSubject, kinds: &[EventKind]) -> Checked {
+        match self.next_event(subject, EVENT_DELAY_MAX)? {
+            Some(kind) => super::one_of("the event", kind, kinds),
+            None => Err(fail("the event", format!("{:?}", kinds[0]), "no event")),
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn raises_nothing(&self, subject: EventSubject) -> Checked {
+        equal("the event", self.next_event(subject, QUIET)?, None)
+    }
+
+    /// Passes over events about anything else: a port may have news at any time.
+    #[track_caller]
+    fn next_event(&self, about: EventSubject, timeout: Duration) -> Checked<Option<EventKind>> {
+        let deadline = self.host.now() + timeout;
+        loop {
+            match self.context.wait_event_timeout(deadline.saturating_sub(self.host.now()))? {
+                Some(AsyncEvent { kind, subject, .. }) if subject == about => {
+                    return Ok(Some(kind));
+                }
+                Some(_) => {}
+                None => return Ok(None),
+            }
+        }
+    }
+}
