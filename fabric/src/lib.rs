@@ -1,1 +1,112 @@
-//! The packet-level RDMA model inside muslin's simulator.
+//! The packet-level RDMA model inside muslin's simulator. It has no stable API of its own.
+//!
+//! A [`Fabric`] is a set of NICs and the wire between them. It has no I/O, thread or clock: its
+//! driver calls verbs on it, moves its time, and collects [`Notice`]s. Statuses are never looked
+//! up: they arise from requesters and responders that exchange packets.
+//!
+//! Not modelled: contention between queue pairs, congestion control, and path migration.
+#![allow(missing_docs)]
+
+mod address;
+mod agenda;
+mod completion;
+mod device;
+mod hardware;
+mod memory;
+mod packet;
+mod profile;
+mod psn;
+mod queue_pair;
+mod rng;
+mod time;
+mod trace;
+mod wire;
+
+use slotmap::SlotMap;
+
+pub use address::NicId;
+pub use completion::{ChannelId, QueueId};
+pub use device::{ContextId, DomainId};
+pub use hardware::Notice;
+pub use memory::{Dma, DmaFault};
+pub use profile::Profile;
+pub use queue_pair::{QueuePairId, QueuePairSpec, Stall};
+pub use rng::{Rng, Stream};
+pub use time::Time;
+
+use agenda::Event;
+use hardware::Hardware;
+use queue_pair::QueuePair;
+
+/// NICs, and the wire between them.
+pub struct Fabric {
+    /// Kept apart from the rest, so that one queue pair can act on all of that.
+    queue_pairs: SlotMap<QueuePairId, QueuePair>,
+    hardware: Hardware,
+}
+
+impl Fabric {
+    pub fn new(seed: u64, profile: Profile) -> Self {
+        Self { queue_pairs: SlotMap::default(), hardware: Hardware::new(seed, profile) }
+    }
+
+    pub fn profile(&self) -> &Profile {
+        &self.hardware.profile
+    }
+
+    #[inline]
+    pub fn now(&self) -> Time {
+        self.hardware.agenda.now()
+    }
+
+    /// When [`Self::step`] next has something to do, or [`Time::NEVER`].
+    #[inline]
+    pub fn next_event(&self) -> Time {
+        self.hardware.agenda.next()
+    }
+
+    /// Moves the clock to `time`, which must not be past the next event.
+    #[inline]
+    pub fn advance(&mut self, time: Time) {
+        self.hardware.agenda.advance(time);
+    }
+
+    /// Moves the clock to the next event and runs it.
+    pub fn step(&mut self) {
+        let hardware = &mut self.hardware;
+        match hardware.agenda.pop() {
+            None => {}
+            Some(Event::Arrive(packet)) => self.deliver(packet),
+            Some(Event::Timer(id, timer)) => {
+                if let Some(queue_pair) = self.queue_pairs.get_mut(id) {
+                    queue_pair.on_timer(hardware, timer);
+                }
+            }
+            Some(Event::Overrun(queue)) => self.fail_users_of(queue),
+            Some(Event::Alarm(token)) => hardware.notices.push(Notice::Alarm(token)),
+        }
+    }
+
+    /// Asks for a [`Notice::Alarm`] at `time`, so that the driver's events share one order with
+    /// the fabric's.
+    pub fn set_alarm(&mut self, time: Time, token: u64) {
+        self.hardware.agenda.push(time, Event::Alarm(token));
+    }
+
+    /// Takes one of the notices that calls and steps have left.
+    #[inline]
+    pub fn take_notice(&mut self) -> Option<Notice> {
+        self.hardware.notices.pop()
+    }
+
+    /// A hash of the trace so far.
+    pub fn digest(&self) -> u64 {
+        self.hardware.trace.digest()
+    }
+
+    /// Adds something that the driver did to the digest.
+    #[inline]
+    pub fn note(&mut self, word: u64) {
+        self.hardware.record(trace::Event::Driver(word));
+    }
+}

@@ -1,0 +1,171 @@
+//! Completion queues and their channels: filling, arming, overrun and polling.
+
+use std::collections::VecDeque;
+
+use muslin::backend::RawCompletion;
+use muslin::{
+    Completion, CompletionQueueId, CompletionStatus, Errno, EventKind, EventSubject, Notify,
+};
+
+use crate::agenda::Event;
+use crate::device::{require, require_unused};
+use crate::hardware::Hardware;
+use crate::queue_pair::Slot;
+use crate::{ContextId, Fabric, NicId, Notice, QueuePairId, trace};
+
+slotmap::new_key_type! {
+    pub struct ChannelId;
+    pub struct QueueId;
+}
+
+pub(crate) struct Channel {
+    context: ContextId,
+    users: u32,
+    events: VecDeque<CompletionQueueId>,
+}
+
+pub(crate) struct CompletionQueue {
+    pub(crate) context: ContextId,
+    pub(crate) users: u32,
+    nic: NicId,
+    name: CompletionQueueId,
+    channel: Option<ChannelId>,
+    capacity: u32,
+    entries: VecDeque<Entry>,
+    armed: Option<Notify>,
+    overrun: bool,
+}
+
+pub(crate) struct Entry {
+    pub(crate) completion: RawCompletion,
+    pub(crate) queue_pair: QueuePairId,
+    /// What polling this entry frees.
+    pub(crate) slot: Slot,
+}
+
+impl Fabric {
+    pub fn create_channel(&mut self, context: ContextId) -> ChannelId {
+        self.hardware.channels.insert(Channel { context, users: 0, events: VecDeque::new() })
+    }
+
+    pub fn destroy_channel(&mut self, id: ChannelId) -> Result<(), Errno> {
+        require_unused(self.hardware.channels.get(id).ok_or(Errno::ENOENT)?.users)?;
+        self.hardware.channels.remove(id);
+        Ok(())
+    }
+
+    pub fn take_completion_event(&mut self, channel: ChannelId) -> Option<CompletionQueueId> {
+        self.hardware.channels[channel].events.pop_front()
+    }
+
+    /// Gives the queue, what events call it, and its capacity.
+    pub fn create_queue(
+        &mut self,
+        context: ContextId,
+        size: u32,
+        channel: Option<ChannelId>,
+        vector: u32,
+    ) -> Result<(QueueId, CompletionQueueId, u32), Errno> {
+        let hardware = &mut self.hardware;
+        let limits = &hardware.profile.limits;
+        require((1..=limits.max_cqe).contains(&size) && vector < limits.completion_vectors)?;
+        require(channel.is_none_or(|channel| hardware.channels[channel].context == context))?;
+        let nic = hardware.contexts[context].nic;
+        hardware.require_room(hardware.nics[nic.index()].queue_count as usize)?;
+
+        let capacity = hardware.profile.queue_size(size, limits.max_cqe);
+        let name = CompletionQueueId(hardware.contexts[context].queues_created);
+        hardware.contexts[context].queues_created += 1;
+        hardware.nics[nic.index()].queue_count += 1;
+        if let Some(channel) = channel {
+            hardware.channels[channel].users += 1;
+        }
+        let id = hardware.queues.insert(CompletionQueue {
+            context,
+            users: 0,
+            nic,
+            name,
+            channel,
+            capacity,
+            entries: VecDeque::new(),
+            armed: None,
+            overrun: false,
+        });
+        Ok((id, name, capacity))
+    }
+
+    pub fn destroy_queue(&mut self, id: QueueId) -> Result<(), Errno> {
+        let hardware = &mut self.hardware;
+        let queue = hardware.queues.get(id).ok_or(Errno::ENOENT)?;
+        require_unused(queue.users)?;
+        if let Some(channel) = queue.channel {
+            hardware.channels[channel].users -= 1;
+            hardware.channels[channel].events.retain(|name| *name != queue.name);
+        }
+        hardware.nics[queue.nic.index()].queue_count -= 1;
+        hardware.forget_events(queue.context, EventSubject::CompletionQueue(queue.name));
+        hardware.queues.remove(id);
+        Ok(())
+    }
+
+    /// Arming for any completion overrides arming for solicited ones, in either order.
+    pub fn arm(&mut self, id: QueueId, notify: Notify) {
+        let armed = &mut self.hardware.queues[id].armed;
+        if *armed != Some(Notify::Any) {
+            *armed = Some(notify);
+        }
+    }
+
+    #[inline]
+    pub fn poll(&mut self, id: QueueId, into: &mut [Completion]) -> Result<usize, Errno> {
+        let queue = &mut self.hardware.queues[id];
+        if queue.overrun {
+            return Err(Errno::EOVERFLOW);
+        }
+        let mut count = 0;
+        while count < into.len()
+            && let Some(entry) = queue.entries.pop_front()
+        {
+            self.queue_pairs[entry.queue_pair].reap(entry.slot);
+            into[count] = entry.completion.into();
+            count += 1;
+        }
+        Ok(count)
+    }
+}
+
+impl Hardware {
+    pub(crate) fn complete(&mut self, id: QueueId, entry: Entry, solicited: bool) {
+        let queue = &mut self.queues[id];
+        let nic = queue.nic;
+        if queue.overrun || queue.entries.len() == queue.capacity as usize {
+            return self.overrun(id);
+        }
+        let failed = entry.completion.status != CompletionStatus::Success.code();
+        let fires = queue.armed.take_if(|armed| *armed == Notify::Any || solicited || failed);
+        let completion = entry.completion;
+        queue.entries.push_back(entry);
+        if let (Some(_), Some(channel)) = (fires, queue.channel) {
+            self.channels[channel].events.push_back(queue.name);
+            self.notify(Notice::Interrupt(nic));
+        }
+        self.record(trace::Event::Completed { nic, completion: &completion });
+        self.notify(Notice::Activity(nic));
+    }
+
+    /// Removes a queue pair's unpolled completions, as mlx5 does on reset and destruction.
+    pub(crate) fn purge(&mut self, id: QueueId, queue_pair: QueuePairId) {
+        self.queues[id].entries.retain(|entry| entry.queue_pair != queue_pair);
+    }
+
+    #[cold]
+    fn overrun(&mut self, id: QueueId) {
+        let queue = &mut self.queues[id];
+        if !std::mem::replace(&mut queue.overrun, true) {
+            let (context, subject) = (queue.context, EventSubject::CompletionQueue(queue.name));
+            self.raise(context, EventKind::CompletionQueueError, subject);
+        }
+        // The queue pair that lost the completion is in the middle of a step.
+        self.agenda.push(self.agenda.now(), Event::Overrun(id));
+    }
+}

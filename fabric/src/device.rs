@@ -1,0 +1,155 @@
+//! NICs, their one port, their contexts and protection domains, and asynchronous events.
+
+use std::collections::VecDeque;
+
+use muslin::{
+    AsyncEvent, DeviceAttributes, Errno, EventKind, EventSubject, GidEntry, GidType, LinkLayer,
+    Mtu, PortAttributes, PortState,
+};
+use rustc_hash::FxHashMap;
+
+use crate::address::Address;
+use crate::hardware::Hardware;
+use crate::memory::Regions;
+use crate::{Fabric, NicId, Notice, QueuePairId, trace};
+
+slotmap::new_key_type! {
+    pub struct ContextId;
+    pub struct DomainId;
+}
+
+pub(crate) const PORT: u8 = 1;
+pub(crate) const GID_TABLE_LENGTH: u32 = 16;
+
+/// Its maps are only ever looked up, so their order cannot leak into a run.
+pub(crate) struct Nic {
+    pub(crate) regions: Regions,
+    pub(crate) queue_pairs: FxHashMap<u32, QueuePairId>,
+    pub(crate) next_queue_pair: u32,
+    /// Queue pairs that may hold written bytes back.
+    pub(crate) unsettled: Vec<QueuePairId>,
+    pub(crate) queue_count: u32,
+    domain_count: u32,
+}
+
+pub(crate) struct Context {
+    pub(crate) nic: NicId,
+    pub(crate) queues_created: u64,
+    events: VecDeque<AsyncEvent>,
+}
+
+pub(crate) struct Domain {
+    pub(crate) nic: NicId,
+    pub(crate) context: ContextId,
+    pub(crate) users: u32,
+}
+
+impl Fabric {
+    pub fn add_nic(&mut self) -> NicId {
+        let id = NicId(self.hardware.nics.len() as u32);
+        // NICs number from different starts, so that using one's own number for the peer's fails.
+        let first_number = (id.0 % 0xfff + 1) << 8;
+        self.hardware.nics.push(Nic {
+            regions: Regions::new(first_number),
+            queue_pairs: FxHashMap::default(),
+            next_queue_pair: first_number,
+            unsettled: Vec::new(),
+            queue_count: 0,
+            domain_count: 0,
+        });
+        id
+    }
+
+    pub fn query_device(&self, nic: NicId) -> DeviceAttributes {
+        let limits = &self.profile().limits;
+        let mut device = DeviceAttributes::default();
+        device.firmware = self.profile().name.to_owned();
+        device.guid = nic.guid();
+        device.port_count = PORT;
+        device.completion_vectors = limits.completion_vectors;
+        device.atomics = true;
+        device.max_mr_size = limits.max_mr_size;
+        [device.max_mr, device.max_pd, device.max_cq, device.max_qp] = [limits.max_objects; 4];
+        device.max_cqe = limits.max_cqe;
+        device.max_qp_wr = limits.max_qp_wr;
+        [device.max_sge, device.max_sge_rd] = [limits.max_sge; 2];
+        [device.max_qp_rd_atom, device.max_qp_init_rd_atom] = [limits.max_rd_atomic.into(); 2];
+        device
+    }
+
+    pub fn query_port(&self, port: u8) -> Result<PortAttributes, Errno> {
+        require(port == PORT)?;
+        let mut attributes = PortAttributes::default();
+        attributes.state = PortState::Active;
+        attributes.link_layer = LinkLayer::Ethernet;
+        [attributes.max_mtu, attributes.active_mtu] = [Mtu::Bytes4096; 2];
+        attributes.max_message_size = self.profile().limits.max_message_size;
+        attributes.gid_table_length = GID_TABLE_LENGTH;
+        attributes.pkey_table_length = 1;
+        Ok(attributes)
+    }
+
+    pub fn query_gid(&self, nic: NicId, port: u8, index: u32) -> Result<Option<GidEntry>, Errno> {
+        require(port == PORT && index < GID_TABLE_LENGTH)?;
+        let entry = |slot| GidEntry::new(index, Address { nic, slot }.gid(), GidType::RoceV2);
+        Ok(Some(index as u8).filter(|slot| *slot < Address::FILLED_SLOTS).map(entry))
+    }
+
+    pub fn open(&mut self, nic: NicId) -> ContextId {
+        self.hardware.contexts.insert(Context { nic, queues_created: 0, events: VecDeque::new() })
+    }
+
+    /// Everything made from the context must have been destroyed.
+    pub fn close(&mut self, context: ContextId) {
+        self.hardware.contexts.remove(context);
+    }
+
+    pub fn take_event(&mut self, context: ContextId) -> Option<AsyncEvent> {
+        self.hardware.contexts[context].events.pop_front()
+    }
+
+    pub fn create_domain(&mut self, context: ContextId) -> Result<DomainId, Errno> {
+        let hardware = &mut self.hardware;
+        let nic = hardware.contexts[context].nic;
+        hardware.require_room(hardware.nics[nic.index()].domain_count as usize)?;
+        hardware.nics[nic.index()].domain_count += 1;
+        Ok(hardware.domains.insert(Domain { nic, context, users: 0 }))
+    }
+
+    pub fn destroy_domain(&mut self, id: DomainId) -> Result<(), Errno> {
+        let domain = self.hardware.domains.get(id).ok_or(Errno::ENOENT)?;
+        require_unused(domain.users)?;
+        self.hardware.nics[domain.nic.index()].domain_count -= 1;
+        self.hardware.domains.remove(id);
+        Ok(())
+    }
+}
+
+impl Hardware {
+    pub(crate) fn raise(&mut self, context: ContextId, kind: EventKind, subject: EventSubject) {
+        let event = AsyncEvent::new(kind, subject);
+        let context = &mut self.contexts[context];
+        context.events.push_back(event);
+        let nic = context.nic;
+        self.record(trace::Event::Raised { nic, event });
+        self.notify(Notice::Interrupt(nic));
+    }
+
+    /// Linux drops the unread events of an object that is destroyed.
+    pub(crate) fn forget_events(&mut self, context: ContextId, subject: EventSubject) {
+        self.contexts[context].events.retain(|event| event.subject != subject);
+    }
+
+    /// Checks that a NIC with `count` objects of one kind can have another.
+    pub(crate) fn require_room(&self, count: usize) -> Result<(), Errno> {
+        if count < self.profile.limits.max_objects as usize { Ok(()) } else { Err(Errno::ENOMEM) }
+    }
+}
+
+pub(crate) fn require(valid: bool) -> Result<(), Errno> {
+    if valid { Ok(()) } else { Err(Errno::EINVAL) }
+}
+
+pub(crate) fn require_unused(users: u32) -> Result<(), Errno> {
+    if users == 0 { Ok(()) } else { Err(Errno::EBUSY) }
+}

@@ -1,0 +1,244 @@
+//! Regions, and the checks that stand between a key and the bytes behind it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use muslin::{Access, Errno, LocalKey, RemoteKey, Sge};
+use rustc_hash::FxHashMap;
+
+use crate::device::require;
+use crate::hardware::Hardware;
+use crate::packet::Extent;
+use crate::{DomainId, Fabric, NicId, Notice};
+
+/// How the model reaches the bytes of one region. It has checked the range against the region.
+pub trait Dma {
+    fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), DmaFault>;
+    fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), DmaFault>;
+}
+
+/// The memory cannot be reached: the key does not allow it, or the bytes are gone.
+#[derive(Clone, Copy, Debug)]
+pub struct DmaFault;
+
+/// A key is a region's 24-bit index and then one of these.
+const LOCAL_TAG: u32 = 0x4c;
+const REMOTE_TAG: u32 = 0x52;
+const INDEX_MASK: u32 = 0xff_ffff;
+
+pub(crate) struct Regions {
+    by_index: FxHashMap<u32, Region>,
+    /// Indices are used in turn, so that a stale key stays dead.
+    next_index: u32,
+}
+
+struct Region {
+    domain: DomainId,
+    address: u64,
+    length: u64,
+    access: Access,
+    remote_key: RemoteKey,
+    memory: Arc<dyn Dma>,
+}
+
+/// Whose regions a queue pair may use.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope {
+    pub(crate) nic: NicId,
+    pub(crate) domain: DomainId,
+}
+
+/// A range that has passed every check.
+pub(crate) struct Window<'a> {
+    region: &'a Region,
+    offset: u64,
+}
+
+impl Window<'_> {
+    pub(crate) fn read(&self, into: &mut [u8]) -> Result<(), DmaFault> {
+        self.region.memory.read(self.offset, into)
+    }
+
+    pub(crate) fn is_relaxed(&self) -> bool {
+        self.region.access.contains(Access::RELAXED_ORDERING)
+    }
+}
+
+impl Regions {
+    pub(crate) fn new(first_index: u32) -> Self {
+        Self { by_index: FxHashMap::default(), next_index: first_index }
+    }
+}
+
+impl Region {
+    fn window(
+        &self,
+        scope: Scope,
+        address: u64,
+        length: u32,
+        access: Access,
+    ) -> Result<Window<'_>, DmaFault> {
+        let offset = address.checked_sub(self.address).ok_or(DmaFault)?;
+        let fits = offset <= self.length && u64::from(length) <= self.length - offset;
+        let allowed = self.domain == scope.domain && self.access.contains(access);
+        if fits && allowed { Ok(Window { region: self, offset }) } else { Err(DmaFault) }
+    }
+}
+
+impl Fabric {
+    pub fn register(
+        &mut self,
+        domain: DomainId,
+        address: u64,
+        length: u64,
+        access: Access,
+        memory: Arc<dyn Dma>,
+    ) -> Result<(LocalKey, RemoteKey), Errno> {
+        let hardware = &mut self.hardware;
+        let needs_local_write = access.intersects(Access::REMOTE_WRITE | Access::REMOTE_ATOMIC);
+        require(!needs_local_write || access.contains(Access::LOCAL_WRITE))?;
+        require((1..=hardware.profile.limits.max_mr_size).contains(&length))?;
+        let nic = hardware.domains[domain].nic.index();
+        hardware.require_room(hardware.nics[nic].regions.by_index.len())?;
+
+        let regions = &mut hardware.nics[nic].regions;
+        let index = take_free_number(&mut regions.next_index, &regions.by_index);
+        let remote_tag = if hardware.profile.distinct_keys { REMOTE_TAG } else { LOCAL_TAG };
+        let remote_key = RemoteKey(index << 8 | remote_tag);
+        regions
+            .by_index
+            .insert(index, Region { domain, address, length, access, remote_key, memory });
+        hardware.domains[domain].users += 1;
+        Ok((LocalKey(index << 8 | LOCAL_TAG), remote_key))
+    }
+
+    pub fn deregister(&mut self, nic: NicId, key: LocalKey) -> Result<(), Errno> {
+        // Writes that have been accepted reach memory before its owner gets it back.
+        self.settle_all(nic);
+        let regions = &mut self.hardware.nics[nic.index()].regions;
+        let region = regions.by_index.remove(&(key.0 >> 8)).ok_or(Errno::ENOENT)?;
+        self.hardware.domains[region.domain].users -= 1;
+        Ok(())
+    }
+}
+
+/// The next 24-bit number that is not `taken`. 0 and 1 are reserved.
+pub(crate) fn take_free_number<T>(next: &mut u32, taken: &FxHashMap<u32, T>) -> u32 {
+    loop {
+        let number = std::mem::replace(next, (*next + 1) & INDEX_MASK);
+        if number > 1 && !taken.contains_key(&number) {
+            return number;
+        }
+    }
+}
+
+impl Hardware {
+    fn region(&self, scope: Scope, key: u32) -> Result<&Region, DmaFault> {
+        self.nics[scope.nic.index()].regions.by_index.get(&(key >> 8)).ok_or(DmaFault)
+    }
+
+    /// Checks a whole entry, and gives its bytes from `skip` on.
+    fn local(
+        &self,
+        scope: Scope,
+        entry: &Sge,
+        skip: u32,
+        access: Access,
+    ) -> Result<Window<'_>, DmaFault> {
+        if entry.key.0 & 0xff != LOCAL_TAG {
+            return Err(DmaFault);
+        }
+        let region = self.region(scope, entry.key.0)?;
+        let window = region.window(scope, entry.address, entry.length, access)?;
+        Ok(Window { offset: window.offset + u64::from(skip), ..window })
+    }
+
+    pub(crate) fn remote(
+        &self,
+        scope: Scope,
+        extent: Extent,
+        access: Access,
+    ) -> Result<Window<'_>, DmaFault> {
+        let region = self.region(scope, extent.start.key.0)?;
+        if region.remote_key != extent.start.key {
+            return Err(DmaFault);
+        }
+        region.window(scope, extent.start.address, extent.length, access)
+    }
+
+    /// Writes `bytes`, which are as long as `extent`, for a peer.
+    pub(crate) fn place(
+        &mut self,
+        scope: Scope,
+        extent: Extent,
+        access: Access,
+        bytes: &[u8],
+    ) -> Result<(), DmaFault> {
+        let window = self.remote(scope, extent, access)?;
+        window.region.memory.write(window.offset, bytes)?;
+        self.notify(Notice::Activity(scope.nic));
+        Ok(())
+    }
+
+    /// Checks that every entry can be read. An empty entry goes unchecked.
+    pub(crate) fn check_sources(&self, scope: Scope, entries: &[Sge]) -> Result<(), DmaFault> {
+        let mut used = entries.iter().filter(|entry| entry.length > 0);
+        used.try_for_each(|entry| self.local(scope, entry, 0, Access::empty()).map(drop))
+    }
+
+    /// Fills `into` from `offset` bytes into the message that `entries` make up.
+    pub(crate) fn gather(
+        &self,
+        scope: Scope,
+        entries: &[Sge],
+        offset: u32,
+        into: &mut [u8],
+    ) -> Result<(), DmaFault> {
+        for_each_piece(entries, offset, into.len(), |entry, skip, range| {
+            self.local(scope, entry, skip, Access::empty())?.read(&mut into[range])
+        })
+    }
+
+    /// Puts `bytes` at `offset` bytes into the message that `entries` make up.
+    pub(crate) fn scatter(
+        &mut self,
+        scope: Scope,
+        entries: &[Sge],
+        offset: u32,
+        bytes: &[u8],
+    ) -> Result<(), DmaFault> {
+        self.notify(Notice::Activity(scope.nic));
+        for_each_piece(entries, offset, bytes.len(), |entry, skip, range| {
+            let window = self.local(scope, entry, skip, Access::LOCAL_WRITE)?;
+            window.region.memory.write(window.offset, &bytes[range])
+        })
+    }
+}
+
+/// Visits each entry that `length` bytes at `offset` touch, with how far into the entry they
+/// start and which of those bytes it holds.
+fn for_each_piece(
+    entries: &[Sge],
+    mut offset: u32,
+    length: usize,
+    mut visit: impl FnMut(&Sge, u32, Range<usize>) -> Result<(), DmaFault>,
+) -> Result<(), DmaFault> {
+    let mut done = 0;
+    for entry in entries {
+        if done == length {
+            break;
+        }
+        if offset >= entry.length {
+            offset -= entry.length;
+            continue;
+        }
+        let end = length.min(done + (entry.length - offset) as usize);
+        visit(entry, offset, done..end)?;
+        (done, offset) = (end, 0);
+    }
+    Ok(())
+}
+
+pub(crate) fn total_length(entries: &[Sge]) -> u64 {
+    entries.iter().map(|entry| u64::from(entry.length)).sum()
+}

@@ -1,0 +1,146 @@
+//! The packets of the reliable-connection transport, with the fields of their RoCEv2 headers.
+
+use muslin::RemoteAddress;
+
+use crate::address::Address;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Packet {
+    pub(crate) source: Address,
+    pub(crate) destination: Address,
+    pub(crate) queue_pair: u32,
+    pub(crate) psn: u32,
+    pub(crate) ack_request: bool,
+    pub(crate) solicited: bool,
+    pub(crate) body: Body,
+    /// Packets are recycled. The buffer only grows, so that it is never zeroed twice.
+    buffer: Vec<u8>,
+    length: usize,
+}
+
+impl Packet {
+    pub(crate) fn payload(&self) -> &[u8] {
+        &self.buffer[..self.length]
+    }
+
+    /// Makes the payload `length` bytes long, for the caller to fill.
+    pub(crate) fn resize(&mut self, length: usize) -> &mut [u8] {
+        if self.buffer.len() < length {
+            self.buffer.resize(length, 0);
+        }
+        self.length = length;
+        &mut self.buffer[..length]
+    }
+}
+
+/// Where a packet stands in its message. Both make it "Only", and neither "Middle".
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Part {
+    pub(crate) first: bool,
+    pub(crate) last: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Body {
+    Send {
+        part: Part,
+        immediate: Option<u32>,
+    },
+    /// Only the first packet has the `extent`, and only the last the `immediate`.
+    Write {
+        part: Part,
+        extent: Option<Extent>,
+        immediate: Option<u32>,
+    },
+    ReadRequest(Extent),
+    Atomic {
+        target: RemoteAddress,
+        operation: Atomic,
+    },
+    ReadResponse(Part),
+    Acknowledge(Syndrome),
+    AtomicAcknowledge {
+        old: u64,
+    },
+}
+
+impl Default for Body {
+    fn default() -> Self {
+        Self::Acknowledge(Syndrome::Ack)
+    }
+}
+
+impl Body {
+    pub(crate) fn is_response(&self) -> bool {
+        matches!(
+            self,
+            Self::ReadResponse(_) | Self::Acknowledge(_) | Self::AtomicAcknowledge { .. }
+        )
+    }
+
+    /// The opcode in the base transport header.
+    pub(crate) fn opcode(&self) -> u8 {
+        let of_message = |part: Part, immediate: Option<u32>| match (part.first, part.last) {
+            (true, false) => 0,
+            (false, false) => 1,
+            (false, true) => 2 + u8::from(immediate.is_some()),
+            (true, true) => 4 + u8::from(immediate.is_some()),
+        };
+        match *self {
+            Self::Send { part, immediate } => of_message(part, immediate),
+            Self::Write { part, immediate, .. } => 0x06 + of_message(part, immediate),
+            Self::ReadRequest(_) => 0x0c,
+            Self::ReadResponse(Part { first: true, last: true }) => 0x10,
+            Self::ReadResponse(part) => 0x0d + of_message(part, None),
+            Self::Acknowledge(_) => 0x11,
+            Self::AtomicAcknowledge { .. } => 0x12,
+            Self::Atomic { operation: Atomic::CompareSwap { .. }, .. } => 0x13,
+            Self::Atomic { operation: Atomic::FetchAdd(_), .. } => 0x14,
+        }
+    }
+}
+
+/// A range of the responder's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Extent {
+    pub(crate) start: RemoteAddress,
+    pub(crate) length: u32,
+}
+
+impl Extent {
+    /// What is left after the first `bytes`.
+    pub(crate) fn skip(self, bytes: u32) -> Self {
+        Self { start: self.start.offset(bytes as usize), length: self.length - bytes }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Atomic {
+    CompareSwap { compare: u64, swap: u64 },
+    FetchAdd(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Syndrome {
+    Ack,
+    /// Carries the responder's `min_rnr_timer`.
+    ReceiverNotReady(u8),
+    SequenceError,
+    InvalidRequest,
+    AccessError,
+    OperationError,
+}
+
+impl Syndrome {
+    /// The byte in the acknowledgement header.
+    pub(crate) fn code(self) -> u8 {
+        match self {
+            Self::Ack => 0x1f,
+            Self::ReceiverNotReady(timer) => 0x20 + timer,
+            Self::SequenceError => 0x60,
+            Self::InvalidRequest => 0x61,
+            Self::AccessError => 0x62,
+            Self::OperationError => 0x63,
+        }
+    }
+}

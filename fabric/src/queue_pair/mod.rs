@@ -1,0 +1,208 @@
+//! A reliable-connection queue pair: its life, and how its parts share the work.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `modify` | The state machine |
+//! | `work` | The two work queues, from posting to completion |
+//! | `requester` | Cuts requests into packets, and sends them again |
+//! | `completer` | Matches responses to requests, and spends retries |
+//! | `responder` | Checks and executes the peer's requests |
+//! | `replies` | Answers them in order |
+//! | `placement` | Puts written bytes in memory, in the order that the profile allows |
+//! | `stall` | Says why requests do not finish |
+
+mod completer;
+mod modify;
+mod placement;
+mod replies;
+mod requester;
+mod responder;
+mod stall;
+mod work;
+
+use muslin::{
+    Errno, EventKind, EventSubject, QueuePairAttributes, QueuePairCapabilities, QueuePairNumber,
+    QueuePairState,
+};
+
+use crate::address::Address;
+use crate::agenda::{TimerKind, Timers};
+use crate::device::require;
+use crate::hardware::Hardware;
+use crate::memory::{Scope, take_free_number};
+use crate::packet::Packet;
+use crate::wire::Flow;
+use crate::{ContextId, DomainId, Fabric, QueueId, Rng, Stream};
+
+pub use stall::Stall;
+pub(crate) use work::Slot;
+
+slotmap::new_key_type! {
+    pub struct QueuePairId;
+}
+
+/// How to make a queue pair.
+#[derive(Clone, Copy, Debug)]
+pub struct QueuePairSpec {
+    pub domain: DomainId,
+    pub send_completions: QueueId,
+    pub receive_completions: QueueId,
+    pub capabilities: QueuePairCapabilities,
+    pub signal_all: bool,
+}
+
+pub(crate) struct QueuePair {
+    id: QueuePairId,
+    number: QueuePairNumber,
+    context: ContextId,
+    scope: Scope,
+    spec: QueuePairSpec,
+    state: QueuePairState,
+    attributes: QueuePairAttributes,
+    /// The path MTU in bytes.
+    mtu: u32,
+    flow: Flow,
+    rng: Rng,
+    timers: Timers,
+    /// By how many quarters an erratic device overshoots the acknowledgement timeout.
+    timer_slack: u8,
+    sends: work::WorkQueue<work::SendWork>,
+    receives: work::WorkQueue<work::ReceiveWork>,
+    requester: requester::Requester,
+    responder: responder::Responder,
+}
+
+impl Fabric {
+    /// Gives the queue pair, its number, and its real sizes.
+    pub fn create_queue_pair(
+        &mut self,
+        mut spec: QueuePairSpec,
+    ) -> Result<(QueuePairId, QueuePairNumber, QueuePairCapabilities), Errno> {
+        let hardware = &mut self.hardware;
+        let (profile, sizes) = (&hardware.profile, &mut spec.capabilities);
+        let limits = &profile.limits;
+        require(sizes.max_send_wr.max(sizes.max_recv_wr) <= limits.max_qp_wr)?;
+        require(sizes.max_send_sge.max(sizes.max_recv_sge) <= limits.max_sge)?;
+        require(sizes.max_inline_data <= limits.max_inline_data)?;
+        sizes.max_send_wr = profile.queue_size(sizes.max_send_wr, limits.max_qp_wr);
+        sizes.max_recv_wr = profile.queue_size(sizes.max_recv_wr, limits.max_qp_wr);
+
+        let domain = &hardware.domains[spec.domain];
+        let (context, scope) = (domain.context, Scope { nic: domain.nic, domain: spec.domain });
+        let queues = [spec.send_completions, spec.receive_completions];
+        require(queues.iter().all(|queue| hardware.queues[*queue].context == context))?;
+        hardware.require_room(hardware.nics[scope.nic.index()].queue_pairs.len())?;
+
+        let nic = &mut hardware.nics[scope.nic.index()];
+        let number = take_free_number(&mut nic.next_queue_pair, &nic.queue_pairs);
+        let mut rng = Rng::new(hardware.seed, Stream::QueuePair { nic: scope.nic.0, number });
+        let id = self.queue_pairs.insert_with_key(|id| QueuePair {
+            id,
+            number: QueuePairNumber(number),
+            context,
+            scope,
+            spec,
+            state: QueuePairState::Reset,
+            attributes: QueuePairAttributes::default(),
+            mtu: 0,
+            flow: Flow::default(),
+            timer_slack: rng.below(12) as u8,
+            rng,
+            timers: Timers::new(id),
+            sends: Default::default(),
+            receives: Default::default(),
+            requester: Default::default(),
+            responder: Default::default(),
+        });
+        nic.queue_pairs.insert(number, id);
+        hardware.domains[spec.domain].users += 1;
+        for queue in queues {
+            hardware.queues[queue].users += 1;
+        }
+        Ok((id, QueuePairNumber(number), spec.capabilities))
+    }
+
+    pub fn destroy_queue_pair(&mut self, id: QueuePairId) -> Result<(), Errno> {
+        let mut queue_pair = self.queue_pairs.remove(id).ok_or(Errno::ENOENT)?;
+        let hardware = &mut self.hardware;
+        queue_pair.reset(hardware);
+        let QueuePair { number, context, scope, spec, .. } = queue_pair;
+        hardware.forget_events(context, EventSubject::QueuePair(number));
+        hardware.nics[scope.nic.index()].queue_pairs.remove(&number.0);
+        hardware.domains[spec.domain].users -= 1;
+        for queue in [spec.send_completions, spec.receive_completions] {
+            hardware.queues[queue].users -= 1;
+        }
+        Ok(())
+    }
+
+    pub fn query_queue_pair(&self, id: QueuePairId) -> QueuePairAttributes {
+        let queue_pair = &self.queue_pairs[id];
+        queue_pair.attributes.state(queue_pair.state)
+    }
+
+    pub fn queue_pair_state(&self, id: QueuePairId) -> QueuePairState {
+        self.queue_pairs[id].state
+    }
+
+    pub(crate) fn find_queue_pair(&self, address: Address, number: u32) -> Option<QueuePairId> {
+        self.hardware.nics.get(address.nic.index())?.queue_pairs.get(&number).copied()
+    }
+
+    /// The queue pair that `id` sends to, if there is one.
+    fn peer_of(&self, id: QueuePairId) -> Option<QueuePairId> {
+        let flow = &self.queue_pairs[id].flow;
+        self.find_queue_pair(flow.destination?, flow.queue_pair.0)
+    }
+
+    pub(crate) fn fail_users_of(&mut self, queue: QueueId) {
+        for queue_pair in self.queue_pairs.values_mut() {
+            let spec = &queue_pair.spec;
+            if (spec.send_completions == queue || spec.receive_completions == queue)
+                && !matches!(queue_pair.state, QueuePairState::Reset | QueuePairState::Error)
+            {
+                queue_pair.raise(&mut self.hardware, EventKind::QueuePairFatal);
+                queue_pair.enter_error(&mut self.hardware);
+            }
+        }
+    }
+}
+
+impl QueuePair {
+    pub(crate) fn on_packet(&mut self, hardware: &mut Hardware, packet: &Packet) {
+        if !self.is_listening() || !self.flow.is_answered_by(packet) {
+            return;
+        }
+        if packet.body.is_response() {
+            self.on_response(hardware, packet);
+        } else {
+            self.on_request(hardware, packet);
+        }
+    }
+
+    pub(crate) fn on_timer(&mut self, hardware: &mut Hardware, kind: TimerKind) {
+        if !self.timers.expire(&mut hardware.agenda, kind) {
+            return;
+        }
+        match kind {
+            TimerKind::Transmit if self.state == QueuePairState::Error => self.flush(hardware),
+            TimerKind::Transmit | TimerKind::Rnr => self.transmit(hardware),
+            TimerKind::Acknowledge => self.retry(hardware),
+            TimerKind::Reply => self.send_next_reply(hardware),
+            TimerKind::Settle => self.settle(hardware),
+        }
+    }
+
+    fn is_listening(&self) -> bool {
+        use QueuePairState::{ReadyToReceive, ReadyToSend, SendQueueDrain};
+        matches!(self.state, ReadyToReceive | ReadyToSend | SendQueueDrain)
+    }
+
+    fn raise(&self, hardware: &mut Hardware, kind: EventKind) {
+        hardware.raise(self.context, kind, EventSubject::QueuePair(self.number));
+    }
+
+    fn send(&mut self, hardware: &mut Hardware, packet: Box<Packet>) {
+        hardware.send(&mut self.flow, &mut self.rng, packet);
+    }
+}

@@ -1,0 +1,122 @@
+//! The state machine. `muslin::backend::check_transition` has the moves; this has their effects.
+
+use muslin::backend::check_transition;
+use muslin::{Access, Errno, Path, QueuePairAttributes, QueuePairState};
+
+use super::QueuePair;
+use super::requester::Requester;
+use crate::address::Address;
+use crate::device::{GID_TABLE_LENGTH, PORT, require};
+use crate::hardware::Hardware;
+use crate::{Fabric, Notice, Profile, QueuePairId, psn, trace};
+
+impl Fabric {
+    /// A refused call changes nothing.
+    pub fn modify(&mut self, id: QueuePairId, changes: &QueuePairAttributes) -> Result<(), Errno> {
+        let (queue_pair, hardware) = (&mut self.queue_pairs[id], &mut self.hardware);
+        let from = queue_pair.state;
+        require(changes.current_state.is_none_or(|assumed| assumed == from))?;
+        let to = check_transition(from, changes).map_err(|_| Errno::EINVAL)?;
+        check_values(&hardware.profile, changes)?;
+
+        queue_pair.adopt(changes);
+        match to {
+            QueuePairState::Error => queue_pair.enter_error(hardware),
+            QueuePairState::Reset => queue_pair.reset(hardware),
+            _ => queue_pair.enter(hardware, to),
+        }
+        match (from, to) {
+            (_, QueuePairState::ReadyToSend) => {
+                queue_pair.requester.announce_drained = false;
+                queue_pair.ring_doorbell(hardware);
+            }
+            (QueuePairState::ReadyToSend, QueuePairState::SendQueueDrain) => {
+                queue_pair.requester.announce_drained = changes.notify_drained == Some(true);
+                queue_pair.announce_if_drained(hardware);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn check_values(profile: &Profile, changes: &QueuePairAttributes) -> Result<(), Errno> {
+    let at_most = |value: Option<u8>, max| require(value <= Some(max));
+    require(changes.port.is_none_or(|port| port == PORT))?;
+    require(changes.pkey_index.is_none_or(|index| index == 0))?;
+    require(changes.path_mtu.is_none_or(|mtu| mtu.bytes() > 0))?;
+    require(changes.destination.is_none_or(|number| number.0 < 1 << 24))?;
+    at_most(changes.timeout, 31)?;
+    at_most(changes.min_rnr_timer, 31)?;
+    at_most(changes.retry_count, 7)?;
+    at_most(changes.rnr_retry, 7)?;
+    at_most(changes.max_rd_atomic, profile.limits.max_rd_atomic)?;
+    at_most(changes.max_dest_rd_atomic, profile.limits.max_rd_atomic)?;
+    changes.path.map_or(Ok(()), check_path)
+}
+
+fn check_path(path: Path) -> Result<(), Errno> {
+    let route = path.route.ok_or(Errno::EINVAL)?;
+    require(path.port == PORT && u32::from(route.source_index) < GID_TABLE_LENGTH)?;
+    if route.source_index >= Address::FILLED_SLOTS {
+        return Err(Errno::ENODATA);
+    }
+    let source = Address { slot: route.source_index, ..Address::default() }.gid();
+    require(source.to_ipv4().is_some() == route.destination.to_ipv4().is_some())
+}
+
+impl QueuePair {
+    fn adopt(&mut self, changes: &QueuePairAttributes) {
+        let mut kept = *changes;
+        (kept.current_state, kept.notify_drained) = (None, None);
+        kept.access = kept.access.map(|access| access & Access::all());
+        kept.send_psn = kept.send_psn.map(|first| first & psn::MASK);
+        kept.receive_psn = kept.receive_psn.map(|first| first & psn::MASK);
+        self.attributes.overlay(&kept);
+
+        if let Some(route) = kept.path.and_then(|path| path.route) {
+            self.flow.source = Address { nic: self.scope.nic, slot: route.source_index };
+            self.flow.destination = Address::of(route.destination);
+        }
+        if let Some(number) = kept.destination {
+            self.flow.queue_pair = number;
+        }
+        if let Some(mtu) = kept.path_mtu {
+            self.mtu = mtu.bytes() as u32;
+        }
+        if let Some(first) = kept.receive_psn {
+            self.responder.expected_psn = first;
+        }
+        if let Some(first) = kept.send_psn {
+            self.requester = Requester::starting_at(first);
+        }
+    }
+
+    fn enter(&mut self, hardware: &mut Hardware, state: QueuePairState) {
+        self.state = state;
+        hardware.record(trace::Event::Moved { nic: self.scope.nic, number: self.number, state });
+        hardware.notify(Notice::Activity(self.scope.nic));
+    }
+
+    pub(super) fn enter_error(&mut self, hardware: &mut Hardware) {
+        self.stop(hardware);
+        self.enter(hardware, QueuePairState::Error);
+        self.flush(hardware);
+    }
+
+    /// Discards all work, with no completions.
+    pub(super) fn reset(&mut self, hardware: &mut Hardware) {
+        self.stop(hardware);
+        self.discard_work(hardware);
+        self.attributes = QueuePairAttributes::default();
+        self.flow.destination = None;
+        self.enter(hardware, QueuePairState::Reset);
+    }
+
+    fn stop(&mut self, hardware: &mut Hardware) {
+        self.place_held(hardware);
+        self.timers.stop_all();
+        self.requester = Default::default();
+        self.responder = Default::default();
+    }
+}

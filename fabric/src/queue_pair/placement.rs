@@ -1,0 +1,116 @@
+//! The order in which written bytes reach memory.
+//!
+//! A device that reorders holds some packets back for a while. Those of an ordinary write land
+//! before it is acknowledged, so only a reader that polls inside the write can tell. Those for a
+//! region with relaxed ordering may outlast the acknowledgement and later writes, but never a
+//! receive's completion, a read or an atomic.
+
+use muslin::Access;
+
+use super::QueuePair;
+use super::replies::Answer;
+use super::work::Arrival;
+use crate::agenda::TimerKind;
+use crate::hardware::Hardware;
+use crate::packet::{Extent, Part, Syndrome};
+use crate::{DmaFault, Fabric, NicId};
+
+const HOLD_NS: u32 = 512;
+/// Long enough, at times, for news of the write to arrive by another path.
+const RELAXED_HOLD_NS: u32 = 16_384;
+const HELD_MAX: usize = 32;
+
+#[derive(Default)]
+pub(super) struct Placements {
+    held: Vec<(Extent, Box<[u8]>)>,
+    /// Whether any of them is for a region with ordinary ordering.
+    holds_ordered: bool,
+    /// The last packet of a write that waits for them, and the receive that it will complete.
+    finishing: Option<(u32, Option<Arrival>)>,
+}
+
+impl Fabric {
+    pub(crate) fn settle_all(&mut self, nic: NicId) {
+        for id in std::mem::take(&mut self.hardware.nics[nic.index()].unsettled) {
+            self.queue_pairs[id].place_held(&mut self.hardware);
+        }
+    }
+}
+
+impl QueuePair {
+    /// Takes `bytes`, the start of `rest`. All of `rest` is checked, so a write that overshoots
+    /// its region changes nothing.
+    pub(super) fn place_or_hold(
+        &mut self,
+        hardware: &mut Hardware,
+        rest: Extent,
+        part: Part,
+        bytes: &[u8],
+    ) -> Result<(), DmaFault> {
+        let relaxed = hardware.remote(self.scope, rest, Access::REMOTE_WRITE)?.is_relaxed();
+        let here = Extent { length: bytes.len() as u32, ..rest };
+        let placements = &mut self.responder.placements;
+        let may_hold = hardware.profile.reorders_placement
+            && (relaxed || !part.last)
+            && placements.held.len() < HELD_MAX;
+        if !may_hold || self.rng.coin() {
+            return hardware.place(self.scope, here, Access::REMOTE_WRITE, bytes);
+        }
+        if placements.held.is_empty() {
+            hardware.nics[self.scope.nic.index()].unsettled.push(self.id);
+        }
+        placements.held.push((here, bytes.into()));
+        let first_ordered = !relaxed && !std::mem::replace(&mut placements.holds_ordered, true);
+        if first_ordered || !self.timers.is_running(TimerKind::Settle) {
+            let usual = if relaxed { RELAXED_HOLD_NS } else { HOLD_NS };
+            let delay = u64::from(HOLD_NS) + self.rng.delay(usual);
+            self.timers.start(&mut hardware.agenda, TimerKind::Settle, delay);
+        }
+        Ok(())
+    }
+
+    /// Acknowledges a write whose last packet has come, now or once its bytes have landed.
+    pub(super) fn finish_write(
+        &mut self,
+        hardware: &mut Hardware,
+        psn: u32,
+        arrival: Option<Arrival>,
+    ) {
+        if self.responder.placements.holds_ordered {
+            self.responder.placements.finishing = Some((psn, arrival));
+            return;
+        }
+        if let Some(arrival) = arrival {
+            self.place_held(hardware);
+            self.finish_receive(hardware, Ok(arrival));
+        }
+        self.reply(hardware, psn, Answer::Syndrome(Syndrome::Ack));
+    }
+
+    /// The next request must not start before the write ahead of it has finished.
+    pub(super) fn finish_pending_write(&mut self, hardware: &mut Hardware) {
+        if self.responder.placements.finishing.is_some() {
+            self.settle(hardware);
+        }
+    }
+
+    pub(super) fn settle(&mut self, hardware: &mut Hardware) {
+        self.place_held(hardware);
+        if let Some((psn, arrival)) = self.responder.placements.finishing.take() {
+            self.finish_write(hardware, psn, arrival);
+        }
+    }
+
+    pub(super) fn place_held(&mut self, hardware: &mut Hardware) {
+        let placements = &mut self.responder.placements;
+        if placements.held.is_empty() {
+            return;
+        }
+        placements.holds_ordered = false;
+        hardware.nics[self.scope.nic.index()].unsettled.retain(|id| *id != self.id);
+        for (extent, bytes) in placements.held.drain(..) {
+            // Its region is still registered. Memory that has vanished behind it takes no bytes.
+            let _ = hardware.place(self.scope, extent, Access::REMOTE_WRITE, &bytes);
+        }
+    }
+}

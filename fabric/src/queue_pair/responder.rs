@@ -1,0 +1,338 @@
+//! The responder: takes the peer's requests in sequence, checks them, and executes them once.
+
+use std::cmp::Ordering;
+use std::collections::VecDeque;
+
+use muslin::{
+    Access, CompletionOpcode, CompletionStatus, EventKind, QueuePairState, RemoteAddress,
+};
+
+use super::QueuePair;
+use super::placement::Placements;
+use super::replies::{Answer, Reply};
+use super::work::Arrival;
+use crate::hardware::Hardware;
+use crate::memory::total_length;
+use crate::packet::{Atomic, Body, Extent, Packet, Part, Syndrome};
+use crate::{DmaFault, psn};
+
+#[derive(Default)]
+pub(super) struct Responder {
+    pub(super) expected_psn: u32,
+    inbound: Inbound,
+    /// After a NAK, packets beyond the expected one are dropped in silence.
+    nak_sent: bool,
+    established: bool,
+    /// Whether a message has found no receive since one was last posted.
+    pub(super) turned_away: bool,
+    /// Whether a fatal NAK is waiting for its turn.
+    pub(super) failing: bool,
+    /// The last `max_dest_rd_atomic` reads and atomics, for answering duplicates.
+    served: VecDeque<Served>,
+    pub(super) replies: VecDeque<Reply>,
+    pub(super) placements: Placements,
+}
+
+/// The message whose first packet has come, but not its last.
+#[derive(Clone, Copy, Default)]
+enum Inbound {
+    #[default]
+    None,
+    Send {
+        received: u32,
+    },
+    Write {
+        rest: Extent,
+        length: u32,
+    },
+}
+
+struct Served {
+    psn: u32,
+    packets: u32,
+    /// An atomic's result. A read has none, and is executed again.
+    old: Option<u64>,
+}
+
+/// A fatal error: the NAK that the peer gets, and how this end hears of it.
+#[derive(Clone, Copy)]
+pub(super) struct Fault {
+    pub(super) syndrome: Syndrome,
+    pub(super) report: Report,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Report {
+    Event(EventKind),
+    Receive(CompletionStatus),
+}
+
+impl Fault {
+    pub(super) const ACCESS: Self =
+        Self::event(Syndrome::AccessError, EventKind::QueuePairAccessError);
+    const INVALID: Self = Self::event(Syndrome::InvalidRequest, EventKind::QueuePairRequestError);
+    /// A misaligned atomic, or more reads and atomics than there is room for.
+    const VIOLATION: Self = Self::event(Syndrome::InvalidRequest, EventKind::QueuePairAccessError);
+    const RECEIVE_TOO_SMALL: Self =
+        Self::receive(Syndrome::InvalidRequest, CompletionStatus::LocalLength);
+    const RECEIVE_PROTECTION: Self =
+        Self::receive(Syndrome::OperationError, CompletionStatus::LocalProtection);
+    const IMMEDIATE_ACCESS: Self =
+        Self::receive(Syndrome::AccessError, CompletionStatus::LocalAccess);
+
+    const fn event(syndrome: Syndrome, kind: EventKind) -> Self {
+        Self { syndrome, report: Report::Event(kind) }
+    }
+
+    const fn receive(syndrome: Syndrome, status: CompletionStatus) -> Self {
+        Self { syndrome, report: Report::Receive(status) }
+    }
+}
+
+enum Refusal {
+    NoReceive,
+    Fatal(Fault),
+}
+
+impl From<Fault> for Refusal {
+    fn from(fault: Fault) -> Self {
+        Self::Fatal(fault)
+    }
+}
+
+impl QueuePair {
+    pub(super) fn on_request(&mut self, hardware: &mut Hardware, packet: &Packet) {
+        if self.responder.failing {
+            return;
+        }
+        if self.state == QueuePairState::ReadyToReceive
+            && !std::mem::replace(&mut self.responder.established, true)
+        {
+            self.raise(hardware, EventKind::CommunicationEstablished);
+        }
+        self.finish_pending_write(hardware);
+        let expected = self.responder.expected_psn;
+        match psn::distance(packet.psn, expected).cmp(&0) {
+            Ordering::Less => self.on_duplicate(hardware, packet),
+            Ordering::Equal => self.on_expected(hardware, packet),
+            Ordering::Greater => {
+                if !std::mem::replace(&mut self.responder.nak_sent, true) {
+                    self.reply(hardware, expected, Answer::Syndrome(Syndrome::SequenceError));
+                }
+            }
+        }
+    }
+
+    fn on_expected(&mut self, hardware: &mut Hardware, packet: &Packet) {
+        let outcome = match packet.body {
+            Body::Send { part, immediate } => self.on_send(hardware, packet, part, immediate),
+            Body::Write { part, extent, immediate } => {
+                self.on_write(hardware, packet, part, extent, immediate)
+            }
+            Body::ReadRequest(extent) => self.on_read(hardware, packet.psn, extent),
+            Body::Atomic { target, operation } => {
+                self.on_atomic(hardware, packet.psn, target, operation)
+            }
+            _ => unreachable!("responses go to the completer"),
+        };
+        self.responder.nak_sent = outcome.is_err();
+        match outcome {
+            Ok(()) => {}
+            Err(Refusal::NoReceive) => {
+                self.responder.turned_away = true;
+                let nak = Syndrome::ReceiverNotReady(self.attributes.min_rnr_timer.unwrap_or(0));
+                self.reply(hardware, packet.psn, Answer::Syndrome(nak));
+            }
+            Err(Refusal::Fatal(fault)) => {
+                self.responder.failing = true;
+                self.reply(hardware, packet.psn, Answer::Fatal(fault));
+            }
+        }
+    }
+
+    fn on_send(
+        &mut self,
+        hardware: &mut Hardware,
+        packet: &Packet,
+        part: Part,
+        immediate: Option<u32>,
+    ) -> Result<(), Refusal> {
+        let offset = match (self.responder.inbound, part.first) {
+            (Inbound::None, true) => 0,
+            (Inbound::Send { received }, false) => received,
+            _ => return Err(Fault::INVALID.into()),
+        };
+        let bytes = self.checked_payload(packet, part)?;
+        // A receive's completion makes all earlier writes visible.
+        self.place_held(hardware);
+        let entries = &self.receives.pending.front().ok_or(Refusal::NoReceive)?.entries;
+        let length = offset + bytes.len() as u32;
+        if u64::from(length) > total_length(entries) {
+            return Err(Fault::RECEIVE_TOO_SMALL.into());
+        }
+        hardware.scatter(self.scope, entries, offset, bytes).or(Err(Fault::RECEIVE_PROTECTION))?;
+
+        self.accept(1, if part.last { Inbound::None } else { Inbound::Send { received: length } });
+        if part.last {
+            let (opcode, solicited) = (CompletionOpcode::Receive, packet.solicited);
+            self.finish_receive(hardware, Ok(Arrival { opcode, length, immediate, solicited }));
+        }
+        if packet.ack_request {
+            self.reply(hardware, packet.psn, Answer::Syndrome(Syndrome::Ack));
+        }
+        Ok(())
+    }
+
+    fn on_write(
+        &mut self,
+        hardware: &mut Hardware,
+        packet: &Packet,
+        part: Part,
+        extent: Option<Extent>,
+        immediate: Option<u32>,
+    ) -> Result<(), Refusal> {
+        let (rest, length) = match (self.responder.inbound, extent) {
+            (Inbound::None, Some(extent)) => (extent, extent.length),
+            (Inbound::Write { rest, length }, None) => (rest, length),
+            _ => return Err(Fault::INVALID.into()),
+        };
+        self.require_enabled(Access::REMOTE_WRITE)?;
+        let bytes = self.checked_payload(packet, part)?;
+        let here = bytes.len() as u32;
+        if if part.last { here != rest.length } else { here >= rest.length } {
+            return Err(Fault::INVALID.into());
+        }
+        if immediate.is_some() && self.receives.pending.is_empty() {
+            return Err(Refusal::NoReceive);
+        }
+        // An empty write touches nothing, so its key and address go unchecked.
+        if length > 0 {
+            let fault = if immediate.is_some() { Fault::IMMEDIATE_ACCESS } else { Fault::ACCESS };
+            self.place_or_hold(hardware, rest, part, bytes).or(Err(fault))?;
+        }
+
+        let rest = rest.skip(here);
+        self.accept(1, if part.last { Inbound::None } else { Inbound::Write { rest, length } });
+        if part.last {
+            let (opcode, solicited) = (CompletionOpcode::ReceiveWrite, packet.solicited);
+            let arrival = immediate.map(|_| Arrival { opcode, length, immediate, solicited });
+            self.finish_write(hardware, packet.psn, arrival);
+        } else if packet.ack_request {
+            self.reply(hardware, packet.psn, Answer::Syndrome(Syndrome::Ack));
+        }
+        Ok(())
+    }
+
+    /// Memory is read only as each response leaves, so a later write can overtake the read.
+    fn on_read(
+        &mut self,
+        hardware: &mut Hardware,
+        psn: u32,
+        extent: Extent,
+    ) -> Result<(), Refusal> {
+        self.admit_fetch(Access::REMOTE_READ)?;
+        if extent.length > 0 {
+            hardware.remote(self.scope, extent, Access::REMOTE_READ).or(Err(Fault::ACCESS))?;
+        }
+        self.place_held(hardware);
+        self.remember(Served { psn, packets: psn::count(extent.length, self.mtu), old: None });
+        self.reply(hardware, psn, Answer::Read { rest: extent, first: true, duplicate: false });
+        Ok(())
+    }
+
+    fn on_atomic(
+        &mut self,
+        hardware: &mut Hardware,
+        psn: u32,
+        target: RemoteAddress,
+        operation: Atomic,
+    ) -> Result<(), Refusal> {
+        self.admit_fetch(Access::REMOTE_ATOMIC)?;
+        if !target.address.is_multiple_of(8) {
+            return Err(Fault::VIOLATION.into());
+        }
+        self.place_held(hardware);
+        let old = self.run_atomic(hardware, target, operation).or(Err(Fault::ACCESS))?;
+        self.remember(Served { psn, packets: 1, old: Some(old) });
+        self.reply(hardware, psn, Answer::Atomic { old, duplicate: false });
+        Ok(())
+    }
+
+    fn run_atomic(
+        &self,
+        hardware: &mut Hardware,
+        target: RemoteAddress,
+        operation: Atomic,
+    ) -> Result<u64, DmaFault> {
+        let (word, mut bytes) = (Extent { start: target, length: 8 }, [0; 8]);
+        hardware.remote(self.scope, word, Access::REMOTE_ATOMIC)?.read(&mut bytes)?;
+        let old = u64::from_ne_bytes(bytes);
+        let new = match operation {
+            Atomic::FetchAdd(add) => old.wrapping_add(add),
+            Atomic::CompareSwap { compare, swap } if old == compare => swap,
+            Atomic::CompareSwap { .. } => return Ok(old),
+        };
+        hardware.place(self.scope, word, Access::REMOTE_ATOMIC, &new.to_ne_bytes())?;
+        Ok(old)
+    }
+
+    /// A send or write is acknowledged again, a read is executed again, and an atomic is answered
+    /// from its saved result. A read or atomic that has been forgotten is dropped.
+    fn on_duplicate(&mut self, hardware: &mut Hardware, packet: &Packet) {
+        let served = self.responder.served.iter().find(|served| {
+            u32::try_from(psn::distance(packet.psn, served.psn)).is_ok_and(|at| at < served.packets)
+        });
+        let answer = match (packet.body, served.map(|served| served.old)) {
+            (Body::ReadRequest(rest), Some(None)) => {
+                Answer::Read { rest, first: true, duplicate: true }
+            }
+            (Body::Atomic { .. }, Some(Some(old))) => Answer::Atomic { old, duplicate: true },
+            (Body::Send { .. } | Body::Write { .. }, _) if packet.ack_request => {
+                let latest = psn::previous(self.responder.expected_psn);
+                return self.reply(hardware, latest, Answer::Syndrome(Syndrome::Ack));
+            }
+            _ => return,
+        };
+        self.reply_again(hardware, packet.psn, answer);
+    }
+
+    /// Every packet but the last carries exactly one MTU, so ends that disagree on it fail here.
+    fn checked_payload<'a>(&self, packet: &'a Packet, part: Part) -> Result<&'a [u8], Fault> {
+        match packet.payload().len().cmp(&(self.mtu as usize)) {
+            Ordering::Equal => Ok(packet.payload()),
+            Ordering::Less if part.last => Ok(packet.payload()),
+            _ => Err(Fault::INVALID),
+        }
+    }
+
+    fn require_enabled(&self, operation: Access) -> Result<(), Fault> {
+        let enabled = self.attributes.access.is_some_and(|access| access.contains(operation));
+        if enabled { Ok(()) } else { Err(Fault::INVALID) }
+    }
+
+    fn admit_fetch(&self, operation: Access) -> Result<(), Fault> {
+        if !matches!(self.responder.inbound, Inbound::None) {
+            return Err(Fault::INVALID);
+        }
+        self.require_enabled(operation)?;
+        let serving = self.responder.replies.iter().filter(|reply| reply.takes_resource()).count();
+        if serving < self.responder_depth() { Ok(()) } else { Err(Fault::VIOLATION) }
+    }
+
+    fn responder_depth(&self) -> usize {
+        self.attributes.max_dest_rd_atomic.map_or(0, usize::from)
+    }
+
+    fn remember(&mut self, served: Served) {
+        self.accept(served.packets, Inbound::None);
+        while self.responder.served.len() >= self.responder_depth() {
+            self.responder.served.pop_front();
+        }
+        self.responder.served.push_back(served);
+    }
+
+    fn accept(&mut self, packets: u32, inbound: Inbound) {
+        self.responder.expected_psn = psn::add(self.responder.expected_psn, packets);
+        self.responder.inbound = inbound;
+    }
+}

@@ -1,0 +1,292 @@
+//! The work queues. A request holds its slot from posting until a completion that covers it is
+//! polled, as on mlx5, so unsignalled requests alone fill a send queue for good.
+
+use std::collections::VecDeque;
+
+use muslin::backend::{RawCompletion, ReceivedRequest, send_is_expressible};
+use muslin::{
+    CompletionOpcode, CompletionStatus, Errno, Operation, Payload, QueuePairState, ReceiveRequest,
+    SendRequest, Sge,
+};
+use smallvec::SmallVec;
+
+use super::QueuePair;
+use crate::completion::Entry;
+use crate::device::require;
+use crate::hardware::Hardware;
+use crate::memory::total_length;
+use crate::{Fabric, QueuePairId};
+
+pub(super) struct WorkQueue<W> {
+    /// Posted and not yet finished, oldest first.
+    pub(super) pending: VecDeque<W>,
+    /// How many requests have finished.
+    finished: u64,
+    /// How many of those have had their slot freed.
+    reaped: u64,
+}
+
+/// The value of a work queue's `reaped` once a completion has been polled.
+#[derive(Clone, Copy)]
+pub(crate) enum Slot {
+    Send(u64),
+    Receive(u64),
+}
+
+pub(super) struct SendWork {
+    pub(super) id: u64,
+    pub(super) operation: Operation,
+    pub(super) source: Source,
+    pub(super) length: u64,
+    pub(super) signaled: bool,
+    pub(super) fenced: bool,
+    pub(super) solicited: bool,
+    /// The sequence numbers that it takes, once it has started.
+    pub(super) psns: std::ops::Range<u64>,
+}
+
+pub(super) enum Source {
+    Entries(SmallVec<[Sge; 1]>),
+    Inline(Box<[u8]>),
+}
+
+pub(super) struct ReceiveWork {
+    id: u64,
+    pub(super) entries: SmallVec<[Sge; 1]>,
+}
+
+/// What a receive's completion says when it succeeds.
+#[derive(Clone, Copy)]
+pub(super) struct Arrival {
+    pub(super) opcode: CompletionOpcode,
+    pub(super) length: u32,
+    pub(super) immediate: Option<u32>,
+    pub(super) solicited: bool,
+}
+
+impl<W> Default for WorkQueue<W> {
+    fn default() -> Self {
+        Self { pending: VecDeque::new(), finished: 0, reaped: 0 }
+    }
+}
+
+impl<W> WorkQueue<W> {
+    fn require_slot(&self, depth: u32) -> Result<(), Errno> {
+        let taken = self.pending.len() as u64 + self.finished - self.reaped;
+        if taken < u64::from(depth) { Ok(()) } else { Err(Errno::ENOMEM) }
+    }
+
+    fn finish(&mut self) -> W {
+        self.finished += 1;
+        self.pending.pop_front().expect("only posted work finishes")
+    }
+}
+
+impl SendWork {
+    pub(super) fn entries(&self) -> &[Sge] {
+        match &self.source {
+            Source::Entries(entries) => entries,
+            Source::Inline(_) => &[],
+        }
+    }
+}
+
+impl Fabric {
+    pub fn post_send(&mut self, id: QueuePairId, request: &SendRequest<'_>) -> Result<(), Errno> {
+        use QueuePairState::{Error, ReadyToSend, SendQueueDrain};
+        let queue_pair = &mut self.queue_pairs[id];
+        let sizes = &queue_pair.spec.capabilities;
+        require(matches!(queue_pair.state, ReadyToSend | SendQueueDrain | Error))?;
+        require(send_is_expressible(request))?;
+        let (source, length) = match request.payload() {
+            Payload::Entries(entries) if entries.len() <= sizes.max_send_sge as usize => {
+                (Source::Entries(copy_of(entries)), total_length(entries))
+            }
+            Payload::Inline(bytes) if bytes.len() <= sizes.max_inline_data as usize => {
+                (Source::Inline(bytes.into()), bytes.len() as u64)
+            }
+            _ => return Err(Errno::EINVAL),
+        };
+        queue_pair.sends.require_slot(sizes.max_send_wr)?;
+        queue_pair.sends.pending.push_back(SendWork {
+            id: request.id,
+            operation: request.operation,
+            source,
+            length,
+            signaled: request.signaled,
+            fenced: request.fenced,
+            solicited: request.solicited,
+            psns: 0..0,
+        });
+        queue_pair.ring_doorbell(&mut self.hardware);
+        Ok(())
+    }
+
+    pub fn post_receive(
+        &mut self,
+        id: QueuePairId,
+        request: &ReceiveRequest<'_>,
+    ) -> Result<(), Errno> {
+        let queue_pair = &mut self.queue_pairs[id];
+        let (sizes, entries) = (&queue_pair.spec.capabilities, request.entries());
+        require(queue_pair.state != QueuePairState::Reset)?;
+        require(entries.len() <= sizes.max_recv_sge as usize)?;
+        queue_pair.receives.require_slot(sizes.max_recv_wr)?;
+        let work = ReceiveWork { id: request.id, entries: copy_of(entries) };
+        queue_pair.receives.pending.push_back(work);
+        if queue_pair.state == QueuePairState::Error {
+            queue_pair.ring_doorbell(&mut self.hardware);
+        } else if std::mem::take(&mut queue_pair.responder.turned_away)
+            && let Some(peer) = self.peer_of(id)
+        {
+            self.queue_pairs[peer].end_rnr_backoff(&mut self.hardware);
+        }
+        Ok(())
+    }
+
+    /// The newest request in the send queue, in the numbers of `ibv_send_wr`.
+    pub fn inspect_last_send(&self, id: QueuePairId) -> Option<ReceivedRequest> {
+        let work = self.queue_pairs[id].sends.pending.back()?;
+        let (opcode, remote, immediate, compare_add, swap) = match work.operation {
+            Operation::Write(target) => (0, target, 0, 0, 0),
+            Operation::WriteWithImmediate(target, immediate) => (1, target, immediate, 0, 0),
+            Operation::Send => (2, Default::default(), 0, 0, 0),
+            Operation::SendWithImmediate(immediate) => (3, Default::default(), immediate, 0, 0),
+            Operation::Read(source) => (4, source, 0, 0, 0),
+            Operation::CompareSwap { target, compare, swap } => (5, target, 0, compare, swap),
+            Operation::FetchAdd { target, add } => (6, target, 0, add, 0),
+            _ => return None,
+        };
+        let inline = match &work.source {
+            Source::Inline(bytes) => Some(bytes.to_vec()),
+            Source::Entries(_) => None,
+        };
+        let flags = [work.fenced, work.signaled, work.solicited, inline.is_some()];
+        Some(ReceivedRequest {
+            wr_id: work.id,
+            opcode,
+            send_flags: (0..).zip(flags).map(|(bit, set)| u32::from(set) << bit).sum(),
+            entries: work.entries().to_vec(),
+            inline: inline.unwrap_or_default(),
+            imm_data: immediate.to_be(),
+            remote_addr: remote.address,
+            rkey: remote.key.0,
+            compare_add,
+            swap,
+        })
+    }
+}
+
+/// The usual single entry is copied with no call to `memcpy`.
+fn copy_of(entries: &[Sge]) -> SmallVec<[Sge; 1]> {
+    match entries {
+        [only] => SmallVec::from_buf([*only]),
+        _ => SmallVec::from_slice(entries),
+    }
+}
+
+impl QueuePair {
+    #[inline]
+    pub(crate) fn reap(&mut self, slot: Slot) {
+        match slot {
+            Slot::Send(count) => self.sends.reaped = count,
+            Slot::Receive(count) => self.receives.reaped = count,
+        }
+    }
+
+    /// Finishes the oldest send request. A failure completes even if it is not signalled.
+    pub(super) fn finish_send(&mut self, hardware: &mut Hardware, status: CompletionStatus) {
+        let work = self.sends.finish();
+        if status == CompletionStatus::Success && !work.signaled && !self.spec.signal_all {
+            return;
+        }
+        let opcode = match work.operation {
+            Operation::Write(_) | Operation::WriteWithImmediate(..) => CompletionOpcode::Write,
+            Operation::Read(_) => CompletionOpcode::Read,
+            Operation::CompareSwap { .. } => CompletionOpcode::CompareSwap,
+            Operation::FetchAdd { .. } => CompletionOpcode::FetchAdd,
+            _ => CompletionOpcode::Send,
+        };
+        let mut completion = self.completion(hardware, work.id, status, opcode, work.length as u32);
+        if hardware.profile.junk_in_undefined_fields && !work.operation.fetches() {
+            completion.byte_len = self.rng.draw() as u32;
+        }
+        let entry =
+            Entry { completion, queue_pair: self.id, slot: Slot::Send(self.sends.finished) };
+        hardware.complete(self.spec.send_completions, entry, false);
+    }
+
+    pub(super) fn finish_receive(
+        &mut self,
+        hardware: &mut Hardware,
+        outcome: Result<Arrival, CompletionStatus>,
+    ) {
+        let id = self.receives.finish().id;
+        let completion = match outcome {
+            Ok(Arrival { opcode, length, immediate, .. }) => RawCompletion {
+                imm_data: immediate.unwrap_or(0).to_be(),
+                wc_flags: immediate.map_or(0, |_| RawCompletion::WITH_IMM),
+                ..self.completion(hardware, id, CompletionStatus::Success, opcode, length)
+            },
+            Err(status) => self.completion(hardware, id, status, CompletionOpcode::Receive, 0),
+        };
+        let slot = Slot::Receive(self.receives.finished);
+        let solicited = outcome.is_ok_and(|arrival| arrival.solicited);
+        let entry = Entry { completion, queue_pair: self.id, slot };
+        hardware.complete(self.spec.receive_completions, entry, solicited);
+    }
+
+    /// Flushes both queues, each in order. Nothing orders the two.
+    pub(super) fn flush(&mut self, hardware: &mut Hardware) {
+        loop {
+            let sends_next = match (self.sends.pending.len(), self.receives.pending.len()) {
+                (0, 0) => return,
+                (0, _) => false,
+                (_, 0) => true,
+                _ => !hardware.profile.erratic_timing || self.rng.coin(),
+            };
+            if sends_next {
+                self.finish_send(hardware, CompletionStatus::Flushed);
+            } else {
+                self.finish_receive(hardware, Err(CompletionStatus::Flushed));
+            }
+        }
+    }
+
+    pub(super) fn discard_work(&mut self, hardware: &mut Hardware) {
+        if self.sends.reaped < self.sends.finished {
+            hardware.purge(self.spec.send_completions, self.id);
+        }
+        if self.receives.reaped < self.receives.finished {
+            hardware.purge(self.spec.receive_completions, self.id);
+        }
+        (self.sends, self.receives) = Default::default();
+    }
+
+    fn completion(
+        &mut self,
+        hardware: &Hardware,
+        id: u64,
+        status: CompletionStatus,
+        opcode: CompletionOpcode,
+        length: u32,
+    ) -> RawCompletion {
+        let mut completion = RawCompletion {
+            wr_id: id,
+            status: status.code(),
+            opcode: opcode.code(),
+            byte_len: length,
+            qp_num: self.number.0,
+            ..RawCompletion::default()
+        };
+        if status != CompletionStatus::Success && hardware.profile.junk_in_undefined_fields {
+            // Junk that looks valid is the kind that gets believed.
+            let opcodes = CompletionOpcode::ALL;
+            completion.opcode = opcodes[self.rng.below(opcodes.len() as u64) as usize].code();
+            completion.byte_len = self.rng.draw() as u32;
+            completion.imm_data = (self.rng.draw() as u32).to_be();
+            completion.wc_flags = if self.rng.coin() { RawCompletion::WITH_IMM } else { 0 };
+        }
+        completion
+    }
+}

@@ -1,0 +1,86 @@
+//! Logs whose time, pid and thread come from the world.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use muslin::backend::{Origin, Stamp};
+use muslin::log::Log;
+use muslin_fabric::NicId;
+
+use crate::runtime::{WorldId, with_any_world};
+
+/// Where a world's clock starts. Ten digits keep the columns where they are on a real host.
+const EPOCH: Duration = Duration::from_secs(1_700_000_000);
+const FIRST_PID: u32 = 1000;
+
+struct SimOrigin {
+    name: Arc<str>,
+    /// `None` for lines that no host wrote.
+    host: Option<(WorldId, NicId)>,
+}
+
+pub(crate) fn world_log() -> Log {
+    static NAME: LazyLock<Arc<str>> = LazyLock::new(|| "world".into());
+    Log::new(SimOrigin { name: Arc::clone(&NAME), host: None }, None)
+}
+
+pub(super) fn host_log(world: WorldId, nic: NicId, name: Arc<str>, world_log: Log) -> Log {
+    Log::new(SimOrigin { name, host: Some((world, nic)) }, Some(world_log))
+}
+
+impl Origin for SimOrigin {
+    fn stamp(&self) -> Stamp<'_> {
+        let mut stamp = Stamp { time: EPOCH, host: &self.name, pid: 0, thread: 0 };
+        let Some((world, nic)) = self.host else { return stamp };
+        stamp.pid = FIRST_PID + nic.0;
+        world.try_with(|state| {
+            stamp.time += state.fabric.now().elapsed();
+            let next = state.hosts[nic.index()].threads_logged;
+            if let Some(thread) = state.running() {
+                stamp.thread = *thread.log_number.get_or_insert(next);
+            }
+            state.hosts[nic.index()].threads_logged = next.max(stamp.thread + 1);
+        });
+        stamp
+    }
+
+    /// Through the macro, so that the test harness shows the lines of failed tests only.
+    fn print(&self, text: &str) {
+        print!("{text}");
+    }
+}
+
+/// A logger for the `log` crate that writes each record to the log of the simulated host that
+/// made it, with that host's time, pid and thread.
+///
+/// ```
+/// use muslin::log::Level;
+/// use muslin_sim::{LogBridge, World};
+///
+/// log::set_logger(&LogBridge).unwrap();
+/// log::set_max_level(log::LevelFilter::Info);
+///
+/// let mut world = World::new(1);
+/// let capture = world.log().capture(Level::Info);
+/// world.host("node", |_| log::info!("up"));
+/// world.run().unwrap();
+/// assert!(capture.text().contains("[node:1000 :0]"));
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LogBridge;
+
+impl log::Log for LogBridge {
+    fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        let of_host = with_any_world(|state| {
+            let host = state.running()?.host;
+            Some(state.hosts[host.index()].log.clone())
+        });
+        of_host.flatten().unwrap_or_else(world_log).log(record);
+    }
+
+    fn flush(&self) {}
+}

@@ -1,0 +1,126 @@
+//! A program's handles to the out-of-band network.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use muslin::backend::{check_message_length, connection_closed, timed_out};
+use muslin_fabric::NicId;
+
+use super::SimHost;
+use crate::runtime::{Awaited, State, WorldId};
+
+/// An open port of a simulated host.
+pub struct Listener {
+    world: WorldId,
+    host: NicId,
+    address: SocketAddr,
+}
+
+/// A simulated host's end of an out-of-band connection.
+pub struct Connection {
+    world: WorldId,
+    end: usize,
+    peer_host: NicId,
+}
+
+#[track_caller]
+pub(super) fn listen(host: &SimHost, address: &str) -> io::Result<Listener> {
+    let (name, port) = split(address)?;
+    host.world.call(|state| {
+        let (owner, address) = state.resolve(host.nic, name)?;
+        if owner != host.nic {
+            return Err(ErrorKind::AddrNotAvailable.into());
+        }
+        let port = state.open_port(owner, address, port)?;
+        state.acted();
+        Ok(Listener { world: host.world, host: owner, address: SocketAddr::new(address, port) })
+    })
+}
+
+#[track_caller]
+pub(super) fn dial(host: &SimHost, address: &str, timeout: Duration) -> io::Result<Connection> {
+    let (name, port) = split(address)?;
+    let (target, address) = host.world.with(|state| state.resolve(host.nic, name))?;
+    let connection =
+        host.world.block(Awaited::Listener { host: target.0, port }, timeout, |state| {
+            let end = state.connect(host.nic, target, address, port);
+            if end.is_none() {
+                state.network.dialers.add(state.current);
+            }
+            end.map(|end| Connection::new(state, end))
+        });
+    connection.ok_or_else(|| ErrorKind::ConnectionRefused.into())
+}
+
+fn split(address: &str) -> io::Result<(&str, u16)> {
+    let parts = address.rsplit_once(':').and_then(|(name, port)| Some((name, port.parse().ok()?)));
+    parts.ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "an address is host:port"))
+}
+
+impl muslin::Listener for Listener {
+    type Connection = Connection;
+
+    fn address(&self) -> String {
+        self.address.to_string()
+    }
+
+    fn accept_timeout(&self, timeout: Duration) -> io::Result<Connection> {
+        let port = self.address.port();
+        let connection = self.world.block(Awaited::Connection { port }, timeout, |state| {
+            let port = state.network.ports.get_mut(&(self.host, port))?;
+            let end = port.backlog.pop_front();
+            if end.is_none() {
+                port.waiters.add(state.current);
+            }
+            end.map(|end| Connection::new(state, end))
+        });
+        connection.ok_or_else(|| timed_out("a connection"))
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        self.world.try_with(|state| state.close_port(self.host, self.address.port()));
+    }
+}
+
+impl Connection {
+    fn new(state: &mut State, end: usize) -> Self {
+        state.acted();
+        Self { world: state.id, end, peer_host: state.network.ends[end].peer_host }
+    }
+}
+
+impl muslin::Connection for Connection {
+    fn send(&self, message: &[u8]) -> io::Result<()> {
+        check_message_length(message.len())?;
+        self.world.call(|state| {
+            if !state.transmit(self.end, Some(message.to_vec())) {
+                return Err(ErrorKind::BrokenPipe.into());
+            }
+            state.acted();
+            Ok(())
+        })
+    }
+
+    fn receive_timeout(&self, timeout: Duration) -> io::Result<Vec<u8>> {
+        let awaited = Awaited::Message { from: self.peer_host.0, connection: self.end as u32 };
+        let outcome = self.world.block(awaited, timeout, |state| {
+            let end = &mut state.network.ends[self.end];
+            if let Some(message) = end.inbox.pop_front() {
+                state.acted();
+                return Some(Ok(message));
+            }
+            end.waiters.add(state.current);
+            end.peer.is_none().then(|| Err(connection_closed()))
+        });
+        outcome.unwrap_or_else(|| Err(timed_out("a message")))
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.world.try_with(|state| state.close(self.end));
+    }
+}

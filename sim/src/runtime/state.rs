@@ -1,0 +1,273 @@
+//! Everything in a world, and the passing of its time.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use muslin::log::Log;
+use muslin_fabric::{Fabric, NicId, Notice, Profile, Time};
+use slab::Slab;
+
+use super::backoff::Streak;
+use super::coroutine::Body;
+use super::horizon::Horizon;
+use super::run_queue::RunQueue;
+use super::thread::{Mode, Thread};
+use super::watchdog::Pulse;
+use super::{ThreadId, WaitList, WorldId};
+use crate::RunError;
+use crate::host::Network;
+
+/// What an API call usually costs. The tail of `Rng::delay` stands for preemption.
+const CALL_NS: u64 = 10;
+const CALL_JITTER_NS: u32 = 64;
+/// Threads and hosts do not start at once.
+const START_JITTER_NS: u32 = 2048;
+
+pub(crate) struct State {
+    pub(crate) id: WorldId,
+    pub(crate) seed: u64,
+    pub(crate) fabric: Fabric,
+    pub(crate) network: Network,
+    /// A host has the number of its NIC.
+    pub(crate) hosts: Vec<Machine>,
+    pub(crate) host_names: BTreeMap<Arc<str>, NicId>,
+    pub(crate) horizon: Horizon,
+    /// The thread that is running, or that ran last.
+    pub(crate) current: ThreadId,
+    pub(super) threads: Slab<Thread>,
+    pub(super) run_queue: RunQueue,
+    /// When the running thread's call is over.
+    current_due: Time,
+    pub(super) is_inside_thread: bool,
+    pub(super) mains_left: usize,
+    /// Why the run must stop.
+    pub(super) failure: Option<RunError>,
+    /// Whether the real thread was already unwinding when the run began.
+    pub(super) began_unwinding: bool,
+    pub(super) pulse: Arc<Pulse>,
+    serials: u32,
+}
+
+/// The part of a host that the scheduler knows.
+pub(crate) struct Machine {
+    pub(crate) name: Arc<str>,
+    pub(crate) log: Log,
+    /// Threads blocked on a completion channel or on asynchronous events.
+    pub(crate) interrupt_waiters: WaitList,
+    pub(crate) threads_logged: u32,
+    /// How much address space its regions have taken.
+    pub(crate) mapped: u64,
+    /// Counts the changes that a spinning thread could see.
+    pub(super) epoch: u64,
+    pub(super) spinners: Vec<ThreadId>,
+    threads_spawned: u32,
+}
+
+impl State {
+    pub(crate) fn new(seed: u64, profile: Profile) -> Self {
+        Self {
+            id: WorldId::fresh(),
+            seed,
+            fabric: Fabric::new(seed, profile),
+            network: Network::default(),
+            hosts: Vec::new(),
+            host_names: BTreeMap::new(),
+            horizon: Horizon::default(),
+            current: ThreadId(0),
+            threads: Slab::new(),
+            run_queue: RunQueue::default(),
+            current_due: Time::NEVER,
+            is_inside_thread: false,
+            mains_left: 0,
+            failure: None,
+            began_unwinding: false,
+            pulse: Pulse::of_this_thread(),
+            serials: 0,
+        }
+    }
+
+    /// Adds the host of the NIC that was added last.
+    pub(crate) fn add_host(&mut self, nic: NicId, name: Arc<str>, log: Log) {
+        if self.host_names.insert(Arc::clone(&name), nic).is_some() {
+            self.fail(RunError::Setup { why: format!("two hosts are called {name:?}") });
+        }
+        self.hosts.push(Machine {
+            name,
+            log,
+            interrupt_waiters: WaitList::default(),
+            threads_logged: 0,
+            mapped: 0,
+            epoch: 0,
+            spinners: Vec::new(),
+            threads_spawned: 0,
+        });
+    }
+
+    pub(crate) fn spawn_main(&mut self, host: NicId, body: Body) {
+        self.mains_left += 1;
+        self.spawn(host, body);
+    }
+
+    /// Gives the new thread's number on its host.
+    pub(crate) fn spawn(&mut self, host: NicId, body: Body) -> u32 {
+        let machine = &mut self.hosts[host.index()];
+        let number = machine.threads_spawned;
+        machine.threads_spawned += 1;
+        let mut thread = Thread::new(self.seed, host, number, body);
+        thread.doomed = self.running().is_some_and(|parent| parent.doomed);
+        let start = self.fabric.now() + thread.schedule.delay(START_JITTER_NS);
+        self.run_queue.push(ThreadId(self.threads.insert(thread)), start);
+        number
+    }
+
+    /// The thread that is making a call, unless the scheduler itself is dropping something.
+    #[inline]
+    pub(crate) fn running(&mut self) -> Option<&mut Thread> {
+        self.threads.get_mut(self.current.0).filter(|_| self.is_inside_thread)
+    }
+
+    #[inline]
+    pub(crate) fn thread(&mut self) -> &mut Thread {
+        &mut self.threads[self.current.0]
+    }
+
+    /// Takes one of `waiters`, by seed: locks and condition variables promise no order.
+    pub(crate) fn pick(&mut self, waiters: &mut Vec<ThreadId>) -> Option<ThreadId> {
+        if waiters.len() < 2 {
+            return waiters.pop();
+        }
+        let index = self.thread().schedule.below(waiters.len() as u64);
+        Some(waiters.remove(index as usize))
+    }
+
+    /// A number for a new object, to tell it from all others in this world.
+    pub(crate) fn serial(&mut self) -> u32 {
+        self.serials = self.serials.wrapping_add(1);
+        self.serials
+    }
+
+    /// The first failure is the one that is reported.
+    pub(crate) fn fail(&mut self, error: RunError) {
+        self.failure.get_or_insert(error);
+    }
+
+    /// Notes that the running thread has done something, so it is not spinning.
+    #[inline]
+    pub(crate) fn acted(&mut self) {
+        self.horizon.progressed(self.fabric.now());
+        if let Some(thread) = self.running() {
+            thread.streak = Streak::default();
+        }
+    }
+
+    /// Notes a change that any thread of `host` could see by polling.
+    #[inline]
+    pub(crate) fn changed(&mut self, host: NicId) {
+        self.horizon.progressed(self.fabric.now());
+        self.hosts[host.index()].epoch += 1;
+        self.wake_spinners(host);
+    }
+
+    /// Has the spinners of the running thread's host look again. Unless it is one of them, for
+    /// they would keep each other awake.
+    pub(crate) fn nudge_spinners(&mut self) {
+        if let Some(thread) = self.running().filter(|thread| !thread.streak.is_spinning()) {
+            let host = thread.host;
+            self.wake_spinners(host);
+        }
+    }
+
+    #[inline]
+    fn wake_spinners(&mut self, host: NicId) {
+        while let Some(id) = self.hosts[host.index()].spinners.pop() {
+            if let Some(thread) = self.threads.get_mut(id.0) {
+                thread.listed = false;
+                if thread.mode == Mode::Spinning {
+                    self.wake(id);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn wake(&mut self, id: ThreadId) {
+        let Some(thread) = self.threads.get_mut(id.0).filter(|thread| thread.mode != Mode::Busy)
+        else {
+            return;
+        };
+        thread.mode = Mode::Busy;
+        let due = self.fabric.now() + call_cost(thread);
+        if self.is_inside_thread && id == self.current {
+            self.current_due = self.current_due.min(due);
+        } else {
+            self.run_queue.push(id, due);
+        }
+    }
+
+    /// Wakes the threads that the fabric has news for.
+    #[inline]
+    pub(crate) fn take_notices(&mut self) {
+        while let Some(notice) = self.fabric.take_notice() {
+            match notice {
+                Notice::Activity(host) => self.changed(host),
+                Notice::Interrupt(host) => {
+                    self.changed(host);
+                    std::mem::take(&mut self.hosts[host.index()].interrupt_waiters).wake_all(self);
+                }
+                Notice::Alarm(token) => self.deliver(token),
+            }
+        }
+    }
+
+    /// Lets time pass for the running thread until `due`. True if it must suspend meanwhile.
+    #[inline]
+    pub(super) fn pass_time(&mut self, due: Time) -> bool {
+        if due < self.fabric.next_event().min(self.run_queue.next()) {
+            self.fabric.advance(due);
+            return false;
+        }
+        self.current_due = due;
+        self.run_events();
+        let due = self.current_due;
+        let must_suspend = self.failure.is_some() || self.run_queue.next() <= due;
+        if !must_suspend {
+            self.fabric.advance(due);
+        } else if due != Time::NEVER {
+            self.run_queue.push(self.current, due);
+        }
+        must_suspend
+    }
+
+    /// The next thread to run, with the clock at its time. `None` if none ever will.
+    pub(super) fn next_thread(&mut self) -> Option<ThreadId> {
+        self.current_due = Time::NEVER;
+        self.run_events();
+        let due = self.run_queue.next();
+        if self.failure.is_some() || due == Time::NEVER {
+            return None;
+        }
+        self.fabric.advance(due);
+        self.run_queue.pop()
+    }
+
+    /// Runs the fabric until a thread is due.
+    fn run_events(&mut self) {
+        loop {
+            let event = self.fabric.next_event();
+            if event > self.current_due.min(self.run_queue.next())
+                || event == Time::NEVER
+                || self.failure.is_some()
+            {
+                return;
+            }
+            self.fabric.step();
+            self.take_notices();
+            self.pulse.beat();
+            self.check_horizon();
+        }
+    }
+}
+
+#[inline]
+pub(super) fn call_cost(thread: &mut Thread) -> u64 {
+    CALL_NS + thread.schedule.delay(CALL_JITTER_NS)
+}

@@ -1,0 +1,42 @@
+//! Completion channels.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muslin::backend::{Call, Object};
+use muslin::{CompletionQueueId, CreateError, DestroyError, Errno, EventError};
+use muslin_fabric::{ChannelId, Fabric};
+
+use super::{Id, Opened, Owned};
+use crate::runtime::Awaited;
+
+/// A simulated completion channel.
+#[derive(Debug)]
+pub struct CompletionChannel(pub(super) Arc<Owned<ChannelId>>);
+
+impl Id for ChannelId {
+    fn destroy(self, fabric: &mut Fabric) -> Result<(), Errno> {
+        fabric.destroy_channel(self)
+    }
+}
+
+impl CompletionChannel {
+    #[track_caller]
+    pub(super) fn new(device: &Arc<Opened>) -> Result<Self, CreateError> {
+        let id = device
+            .control(Call::CreateChannel, |state| Ok(state.fabric.create_channel(device.id)))?;
+        device.reporter.succeeded(Call::CreateChannel);
+        Ok(Self(Arc::new(Owned { id, parents: (), device: Arc::clone(device) })))
+    }
+}
+
+impl muslin::CompletionChannel for CompletionChannel {
+    fn wait_timeout(&self, timeout: Duration) -> Result<Option<CompletionQueueId>, EventError> {
+        let take = |fabric: &mut Fabric| fabric.take_completion_event(self.0.id);
+        Ok(self.0.device.wait_interrupt(Awaited::CompletionEvent, timeout, take))
+    }
+
+    fn destroy(self) -> Result<(), DestroyError<Self>> {
+        self.0.destroy(Object::Channel).map_err(|failure| DestroyError::new(failure, self))
+    }
+}

@@ -1,0 +1,93 @@
+//! Completion queues.
+
+use std::fmt;
+use std::sync::Arc;
+
+use muslin::backend::{Call, Object};
+use muslin::{
+    Completion, CompletionQueueId, CompletionQueueOptions, CreateError, DestroyError, Errno,
+    EventError, Notify, PollError,
+};
+use muslin_fabric::{ChannelId, Fabric, QueueId};
+
+use super::{Id, Opened, Owned};
+use crate::SimHost;
+use crate::runtime::Awaited;
+
+pub(super) type OwnedQueue = Owned<QueueId, Option<Arc<Owned<ChannelId>>>>;
+
+/// A simulated completion queue.
+pub struct CompletionQueue {
+    pub(super) owned: Arc<OwnedQueue>,
+    name: CompletionQueueId,
+    capacity: u32,
+    serial: u32,
+}
+
+impl Id for QueueId {
+    fn destroy(self, fabric: &mut Fabric) -> Result<(), Errno> {
+        fabric.destroy_queue(self)
+    }
+}
+
+impl CompletionQueue {
+    #[track_caller]
+    pub(super) fn new(
+        device: &Arc<Opened>,
+        options: &CompletionQueueOptions<'_, SimHost>,
+    ) -> Result<Self, CreateError> {
+        let (size, vector) = (options.size, options.vector);
+        let call = Call::CreateCompletionQueue { size, vector };
+        let channel = options.channel.map(|channel| Arc::clone(&channel.0));
+        if channel.as_ref().is_some_and(|channel| !Arc::ptr_eq(&channel.device, device)) {
+            return Err(device.reporter.mixed_contexts(call).into());
+        }
+        let channel_id = channel.as_ref().map(|channel| channel.id);
+        let ((id, name, capacity), serial) = device.control(call, |state| {
+            Ok((state.fabric.create_queue(device.id, size, channel_id, vector)?, state.serial()))
+        })?;
+        device.reporter.created_completion_queue(call, name);
+        let owned = Arc::new(Owned { id, parents: channel, device: Arc::clone(device) });
+        Ok(Self { owned, name, capacity, serial })
+    }
+}
+
+impl muslin::CompletionQueue for CompletionQueue {
+    fn id(&self) -> CompletionQueueId {
+        self.name
+    }
+
+    fn capacity(&self) -> u32 {
+        self.capacity
+    }
+
+    #[inline]
+    fn poll(&self, into: &mut [Completion]) -> Result<usize, PollError> {
+        let device = &self.owned.device;
+        let outcome = device.world.look(Awaited::Completion(self.serial, self.name), |state| {
+            let outcome = state.fabric.poll(self.owned.id, into);
+            if let Ok(1..) = outcome {
+                // It has freed slots, which another thread may be waiting to post to.
+                state.changed(device.nic);
+            }
+            outcome
+        });
+        Ok(device.explained(Call::Poll(self.name), outcome)?)
+    }
+
+    fn arm(&self, notify: Notify) -> Result<(), EventError> {
+        self.owned.device.world.call(|state| state.fabric.arm(self.owned.id, notify));
+        Ok(())
+    }
+
+    fn destroy(self) -> Result<(), DestroyError<Self>> {
+        let outcome = self.owned.destroy(Object::CompletionQueue(self.name));
+        outcome.map_err(|failure| DestroyError::new(failure, self))
+    }
+}
+
+impl fmt::Debug for CompletionQueue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("CompletionQueue").field(&self.name.0).finish()
+    }
+}

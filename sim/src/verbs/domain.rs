@@ -1,0 +1,63 @@
+//! Protection domains.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use muslin::backend::{Call, Object};
+use muslin::{Access, CreateError, DestroyError, Errno, QueuePairOptions, RegisterError};
+use muslin_fabric::{DomainId, Fabric};
+
+use super::buffer::Buffer;
+use super::memory::MemoryRegion;
+use super::queue_pair::QueuePair;
+use super::{Id, Opened, Owned};
+use crate::SimHost;
+
+/// A simulated protection domain.
+#[derive(Debug)]
+pub struct ProtectionDomain(Arc<Owned<DomainId>>);
+
+impl Id for DomainId {
+    fn destroy(self, fabric: &mut Fabric) -> Result<(), Errno> {
+        fabric.destroy_domain(self)
+    }
+}
+
+impl ProtectionDomain {
+    #[track_caller]
+    pub(super) fn new(device: &Arc<Opened>) -> Result<Self, CreateError> {
+        let id =
+            device.control(Call::CreateDomain, |state| state.fabric.create_domain(device.id))?;
+        device.reporter.succeeded(Call::CreateDomain);
+        Ok(Self(Arc::new(Owned { id, parents: (), device: Arc::clone(device) })))
+    }
+}
+
+impl muslin::ProtectionDomain<SimHost> for ProtectionDomain {
+    fn register(&self, length: usize, access: Access) -> Result<MemoryRegion, RegisterError> {
+        MemoryRegion::new(&self.0, length, access, || Buffer::zeroed(length))
+    }
+
+    #[allow(unsafe_code)]
+    unsafe fn register_foreign(
+        &self,
+        memory: NonNull<[u8]>,
+        access: Access,
+    ) -> Result<MemoryRegion, RegisterError> {
+        // SAFETY: The caller keeps the memory valid while the region lives, and the region revokes
+        // the buffer when it goes.
+        let buffer = unsafe { Buffer::foreign(memory) };
+        MemoryRegion::new(&self.0, memory.len(), access, || Some(buffer))
+    }
+
+    fn create_queue_pair(
+        &self,
+        options: &QueuePairOptions<'_, SimHost>,
+    ) -> Result<QueuePair, CreateError> {
+        QueuePair::new(&self.0, options)
+    }
+
+    fn destroy(self) -> Result<(), DestroyError<Self>> {
+        self.0.destroy(Object::Domain).map_err(|failure| DestroyError::new(failure, self))
+    }
+}

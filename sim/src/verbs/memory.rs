@@ -1,0 +1,182 @@
+//! Regions. Their addresses are made up, so that no real one can leak into a run.
+
+use std::fmt;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use muslin::backend::{Call, Object, check_range, check_word};
+use muslin::{Access, DestroyError, Errno, LocalKey, RangeError, RegisterError, RemoteKey};
+use muslin_fabric::{Dma, DomainId, Fabric, NicId};
+
+use super::buffer::{Buffer, PAGE_SIZE};
+use super::{Id, Owned};
+use crate::runtime::{Awaited, State};
+
+const CHECKED: &str = "the range was checked, and the region is alive";
+
+/// A simulated host's registered memory.
+pub struct MemoryRegion {
+    // Dropped first: deregistering lands the writes that are still held back.
+    owned: Owned<(NicId, LocalKey), Arc<Owned<DomainId>>>,
+    memory: Memory,
+    address: u64,
+    length: usize,
+    remote_key: RemoteKey,
+}
+
+struct Memory(Arc<Buffer>);
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        self.0.revoke();
+    }
+}
+
+impl Id for (NicId, LocalKey) {
+    fn destroy(self, fabric: &mut Fabric) -> Result<(), Errno> {
+        fabric.deregister(self.0, self.1)
+    }
+}
+
+impl MemoryRegion {
+    #[track_caller]
+    pub(super) fn new(
+        domain: &Arc<Owned<DomainId>>,
+        length: usize,
+        access: Access,
+        allocate: impl FnOnce() -> Option<Buffer>,
+    ) -> Result<Self, RegisterError> {
+        let (device, access) = (&domain.device, access & Access::all());
+        let call = Call::Register { length, access };
+        let (buffer, address, (key, remote_key)) = device.control(call, |state| {
+            if !(1..=state.fabric.profile().limits.max_mr_size).contains(&(length as u64)) {
+                return Err(Errno::EINVAL);
+            }
+            let buffer = Arc::new(allocate().ok_or(Errno::ENOMEM)?);
+            let address = map(state, device.nic, length) + buffer.misalignment();
+            let keys =
+                state.fabric.register(domain.id, address, length as u64, access, buffer.clone())?;
+            Ok((buffer, address, keys))
+        })?;
+        device.reporter.registered(call, key, remote_key);
+        let owned = Owned {
+            id: (device.nic, key),
+            parents: Arc::clone(domain),
+            device: Arc::clone(device),
+        };
+        Ok(Self { owned, memory: Memory(buffer), address, length, remote_key })
+    }
+
+    /// Takes a turn to read or write a range, and gives its bytes.
+    #[inline]
+    #[track_caller]
+    fn touch(
+        &self,
+        offset: usize,
+        length: usize,
+        writes: bool,
+    ) -> Result<NonNull<[u8]>, RangeError> {
+        check_range(offset, length, self.length)?;
+        let (world, (nic, key)) = (self.owned.device.world, self.owned.id);
+        if writes {
+            world.call(|state| state.changed(nic));
+        } else {
+            world.look(Awaited::Memory(key, offset), |_| ());
+        }
+        Ok(self.memory.0.range(offset as u64, length).expect(CHECKED))
+    }
+}
+
+/// Finds an address for `length` bytes. Hosts start far apart, and a gap follows each region, so
+/// that a wrong address is seldom a valid one.
+fn map(state: &mut State, host: NicId, length: usize) -> u64 {
+    let mapped = &mut state.hosts[host.index()].mapped;
+    let address = (u64::from(host.0 % 0x7000 + 0x1000) << 32) + *mapped;
+    *mapped += (length.next_multiple_of(PAGE_SIZE) + PAGE_SIZE) as u64;
+    address
+}
+
+impl muslin::MemoryRegion for MemoryRegion {
+    #[inline]
+    fn address(&self) -> u64 {
+        self.address
+    }
+
+    #[inline]
+    fn length(&self) -> usize {
+        self.length
+    }
+
+    #[inline]
+    fn local_key(&self) -> LocalKey {
+        self.owned.id.1
+    }
+
+    #[inline]
+    fn remote_key(&self) -> RemoteKey {
+        self.remote_key
+    }
+
+    #[inline]
+    fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), RangeError> {
+        self.touch(offset, into.len(), false)?;
+        self.memory.0.read(offset as u64, into).expect(CHECKED);
+        Ok(())
+    }
+
+    #[inline]
+    fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), RangeError> {
+        self.touch(offset, bytes.len(), true)?;
+        self.memory.0.write(offset as u64, bytes).expect(CHECKED);
+        Ok(())
+    }
+
+    #[inline]
+    fn load_acquire(&self, offset: usize) -> Result<u64, RangeError> {
+        check_word(self.address, offset, self.length)?;
+        let mut word = [0; 8];
+        self.read(offset, &mut word)?;
+        Ok(u64::from_ne_bytes(word))
+    }
+
+    #[inline]
+    fn store_release(&self, offset: usize, value: u64) -> Result<(), RangeError> {
+        check_word(self.address, offset, self.length)?;
+        self.write(offset, &value.to_ne_bytes())
+    }
+
+    #[allow(unsafe_code)]
+    unsafe fn with_bytes<R>(
+        &self,
+        offset: usize,
+        length: usize,
+        body: impl FnOnce(&[u8]) -> R,
+    ) -> Result<R, RangeError> {
+        let bytes = self.touch(offset, length, false)?;
+        // SAFETY: The bytes live as long as `self`, and the caller rules out writes to them.
+        Ok(body(unsafe { bytes.as_ref() }))
+    }
+
+    #[allow(unsafe_code)]
+    unsafe fn with_bytes_mut<R>(
+        &self,
+        offset: usize,
+        length: usize,
+        body: impl FnOnce(&mut [u8]) -> R,
+    ) -> Result<R, RangeError> {
+        let mut bytes = self.touch(offset, length, true)?;
+        // SAFETY: The bytes live as long as `self`, and the caller rules out any other access.
+        Ok(body(unsafe { bytes.as_mut() }))
+    }
+
+    fn deregister(self) -> Result<(), DestroyError<Self>> {
+        let outcome = self.owned.destroy(Object::Region(self.owned.id.1));
+        outcome.map_err(|failure| DestroyError::new(failure, self))
+    }
+}
+
+impl fmt::Debug for MemoryRegion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "MemoryRegion({} bytes, lkey={})", self.length, self.owned.id.1)
+    }
+}

@@ -1,0 +1,110 @@
+//! The verbs objects. Each is an id into the fabric, and keeps its parents alive.
+
+mod buffer;
+mod channel;
+mod completion;
+mod context;
+mod device;
+mod domain;
+mod memory;
+mod queue_pair;
+
+use std::fmt;
+use std::sync::Arc;
+
+use muslin::backend::{Call, Failure, Object, Reporter};
+use muslin::{Backend, DeviceList, Errno, ListDevicesError};
+use muslin_fabric::{ContextId, Fabric, NicId};
+
+use crate::SimHost;
+use crate::runtime::{State, WorldId};
+
+impl Backend for SimHost {
+    type Device = device::Device;
+    type Context = context::Context;
+    type ProtectionDomain = domain::ProtectionDomain;
+    type MemoryRegion = memory::MemoryRegion;
+    type CompletionQueue = completion::CompletionQueue;
+    type CompletionChannel = channel::CompletionChannel;
+    type QueuePair = queue_pair::QueuePair;
+
+    fn devices(&self) -> Result<DeviceList<Self::Device>, ListDevicesError> {
+        self.world.call(|_| ());
+        Ok([device::Device::new(self.clone())].into_iter().collect())
+    }
+}
+
+/// An open device, which every object made from it shares.
+struct Opened {
+    world: WorldId,
+    nic: NicId,
+    id: ContextId,
+    reporter: Reporter,
+}
+
+impl Opened {
+    /// Makes a control call that changes something, and logs it if it fails.
+    #[track_caller]
+    fn control<T>(
+        &self,
+        call: Call<'_>,
+        body: impl FnOnce(&mut State) -> Result<T, Errno>,
+    ) -> Result<T, Failure> {
+        self.explained(call, self.world.call(|state| body(state).inspect(|_| state.acted())))
+    }
+
+    #[inline]
+    #[track_caller]
+    fn explained<T>(&self, call: Call<'_>, outcome: Result<T, Errno>) -> Result<T, Failure> {
+        match outcome {
+            Ok(value) => Ok(value),
+            Err(errno) => Err(self.reporter.failed(call, errno)),
+        }
+    }
+}
+
+impl Drop for Opened {
+    fn drop(&mut self) {
+        self.world.try_with(|state| state.fabric.close(self.id));
+    }
+}
+
+/// An id that the fabric can destroy.
+trait Id: Copy {
+    fn destroy(self, fabric: &mut Fabric) -> Result<(), Errno>;
+}
+
+/// An object of the fabric. It is destroyed on drop, and only then are its `parents` let go.
+struct Owned<I: Id, Parents = ()> {
+    id: I,
+    #[expect(dead_code, reason = "they are only kept alive")]
+    parents: Parents,
+    device: Arc<Opened>,
+}
+
+impl<I: Id, Parents> Owned<I, Parents> {
+    #[track_caller]
+    fn destroy(&self, object: Object) -> Result<(), Failure> {
+        let call = Call::Destroy(object);
+        self.device.control(call, |state| self.id.destroy(&mut state.fabric))?;
+        self.device.reporter.succeeded(call);
+        Ok(())
+    }
+}
+
+impl<I: Id, Parents> Drop for Owned<I, Parents> {
+    fn drop(&mut self) {
+        self.device.world.try_with(|state| {
+            // Children keep it alive, so this fails only if it has been destroyed already.
+            let _ = self.id.destroy(&mut state.fabric);
+            state.take_notices();
+        });
+    }
+}
+
+/// Ids mean nothing to a user.
+impl<I: Id, Parents> fmt::Debug for Owned<I, Parents> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
