@@ -6,7 +6,7 @@
 
 use muslin_fabric::Time;
 
-use super::Awaited;
+use super::{Awaited, Site};
 
 /// The n-th lap costs n times this. So 100 tries last 5 ms, and 1,000 last half a second.
 const LAP_NS: u64 = 1000;
@@ -30,6 +30,7 @@ pub(super) struct Streak {
     last_route: Option<u64>,
     laps: u64,
     since: Time,
+    /// Whether this lap has read the clock.
     reads_clock: bool,
     aimless_calls: u32,
 }
@@ -45,23 +46,34 @@ impl Streak {
 
     /// Notes a look, and gives the pause that it costs if it closes a fruitless lap.
     #[inline]
-    pub(super) fn look(&mut self, awaited: Awaited, now: Time) -> Option<u64> {
-        let place = awaited.place();
-        self.reads_clock |= awaited == Awaited::Time;
+    pub(super) fn look(&mut self, awaited: Awaited, site: Site, now: Time) -> Option<u64> {
+        let is_clock = awaited == Awaited::Time;
+        self.reads_clock |= is_clock;
+        // Reading the clock on another line is how a new deadline starts.
+        let line =
+            if is_clock { u64::from(site.line()) << 32 | u64::from(site.column()) } else { 0 };
+        let place = awaited.place() ^ line;
         if self.anchor == Some(place) {
-            let route = std::mem::take(&mut self.route);
-            self.looks_since_anchor = 0;
-            let repeated = self.last_route.replace(route).is_none_or(|last| last == route);
-            return repeated.then(|| self.lap(now));
+            return self.close_lap(now);
         }
         self.looks_since_anchor += 1;
         if self.anchor.is_none() || self.looks_since_anchor >> 2 >> self.anchor_moves > 0 {
             self.anchor_moves += u32::from(self.anchor.is_some());
             (self.anchor, self.looks_since_anchor) = (Some(place), 0);
             (self.route, self.last_route) = (0, None);
-        } else if awaited != Awaited::Time {
+        } else {
             self.route = self.route.rotate_left(7).wrapping_add(place);
         }
+        None
+    }
+
+    fn close_lap(&mut self, now: Time) -> Option<u64> {
+        let route = std::mem::take(&mut self.route);
+        self.looks_since_anchor = 0;
+        if self.last_route.replace(route).is_none_or(|last| last == route) {
+            return Some(self.lap(now));
+        }
+        (self.laps, self.reads_clock) = (0, false);
         None
     }
 
@@ -77,7 +89,8 @@ impl Streak {
             self.since = now;
         }
         self.laps += 1;
-        let skip = if self.reads_clock { (now - self.since) / CLOCK_LOOP_SHARE } else { 0 };
+        let reads_clock = std::mem::take(&mut self.reads_clock);
+        let skip = if reads_clock { (now - self.since) / CLOCK_LOOP_SHARE } else { 0 };
         skip.max(self.laps * LAP_NS)
     }
 }
@@ -89,8 +102,8 @@ mod tests {
     use super::*;
 
     fn pauses(offsets: impl IntoIterator<Item = usize>) -> Vec<u64> {
-        let mut streak = Streak::default();
-        let look = |offset| streak.look(Awaited::Memory(LocalKey(1), offset), Time(0));
+        let (mut streak, site) = (Streak::default(), std::panic::Location::caller());
+        let look = |offset| streak.look(Awaited::Memory(LocalKey(1), offset), site, Time(0));
         offsets.into_iter().filter_map(look).collect()
     }
 

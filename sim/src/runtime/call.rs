@@ -42,7 +42,11 @@ impl WorldId {
         mut attempt: impl FnMut(&mut State) -> Option<R>,
     ) -> Option<R> {
         let looks = timeout.is_zero().then_some(awaited);
-        self.turn(looks, &mut attempt).or_else(|| self.park(awaited, timeout, attempt))
+        // No `or_else`: a closure would lose the caller's line.
+        match self.turn(looks, &mut attempt) {
+            None => self.park(awaited, timeout, attempt),
+            outcome => outcome,
+        }
     }
 
     /// The rest of [`Self::block`], after a first attempt has failed.
@@ -120,7 +124,7 @@ impl State {
         let pause = match looks {
             Some(awaited) => {
                 thread.note_wait(awaited, site, true);
-                thread.streak.look(awaited, now)
+                thread.streak.look(awaited, site, now)
             }
             None => thread.streak.call(now),
         };
@@ -136,17 +140,14 @@ impl State {
     }
 
     fn spin(&mut self, until: Time) -> bool {
-        let thread = &mut self.threads[self.current.0];
-        thread.mode = Mode::Spinning;
-        if !std::mem::replace(&mut thread.listed, true) {
-            self.hosts[thread.host.index()].spinners.push(self.current);
-        }
+        self.thread().mode = Mode::Waiting;
+        self.watch_host();
         self.pause(until)
     }
 
     fn wait(&mut self, awaited: Awaited, site: Site, deadline: Time) -> bool {
         let thread = self.thread();
-        thread.mode = Mode::Blocked;
+        thread.mode = Mode::Waiting;
         thread.note_wait(awaited, site, false);
         self.pause(deadline)
     }

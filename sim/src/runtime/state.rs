@@ -168,6 +168,15 @@ impl State {
         self.wake_spinners(host);
     }
 
+    /// Has the running thread woken by the next change on its host.
+    #[inline]
+    pub(crate) fn watch_host(&mut self) {
+        let thread = &mut self.threads[self.current.0];
+        if !std::mem::replace(&mut thread.listed, true) {
+            self.hosts[thread.host.index()].spinners.push(self.current);
+        }
+    }
+
     /// Has the spinners of the running thread's host look again. Unless it is one of them, for
     /// they would keep each other awake.
     pub(crate) fn nudge_spinners(&mut self) {
@@ -182,9 +191,7 @@ impl State {
         while let Some(id) = self.hosts[host.index()].spinners.pop() {
             if let Some(thread) = self.threads.get_mut(id.0) {
                 thread.listed = false;
-                if thread.mode == Mode::Spinning {
-                    self.wake(id);
-                }
+                self.wake(id);
             }
         }
     }

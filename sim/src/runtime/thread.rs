@@ -46,9 +46,8 @@ pub(super) enum Code {
 pub(super) enum Mode {
     /// In a call that takes its time whatever happens.
     Busy,
-    /// Pausing between the laps of a spin. Anything that it could see cuts that short.
-    Spinning,
-    Blocked,
+    /// Blocked, or pausing between the laps of a spin. It can be woken early.
+    Waiting,
 }
 
 impl Thread {

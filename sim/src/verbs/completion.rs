@@ -2,17 +2,18 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use muslin::backend::{Call, Object};
 use muslin::{
     Completion, CompletionQueueId, CompletionQueueOptions, CreateError, DestroyError, Errno,
-    EventError, Notify, PollError,
+    EventError, Host, Notify, PollError,
 };
 use muslin_fabric::{ChannelId, Fabric, QueueId};
 
 use super::{Id, Opened, Owned};
 use crate::SimHost;
-use crate::runtime::Awaited;
+use crate::runtime::{Awaited, State};
 
 pub(super) type OwnedQueue = Owned<QueueId, Option<Arc<Owned<ChannelId>>>>;
 
@@ -50,6 +51,21 @@ impl CompletionQueue {
         let owned = Arc::new(Owned { id, parents: channel, device: Arc::clone(device) });
         Ok(Self { owned, name, capacity, serial })
     }
+
+    #[inline]
+    fn awaited(&self) -> Awaited {
+        Awaited::Completion(self.serial, self.name)
+    }
+
+    #[inline]
+    fn take(&self, state: &mut State, into: &mut [Completion]) -> Result<usize, Errno> {
+        let count = state.fabric.poll(self.owned.id, into)?;
+        if count > 0 {
+            // It has freed slots, which another thread may be waiting to post to.
+            state.changed(self.owned.device.nic);
+        }
+        Ok(count)
+    }
 }
 
 impl muslin::CompletionQueue for CompletionQueue {
@@ -64,15 +80,31 @@ impl muslin::CompletionQueue for CompletionQueue {
     #[inline]
     fn poll(&self, into: &mut [Completion]) -> Result<usize, PollError> {
         let device = &self.owned.device;
-        let outcome = device.world.look(Awaited::Completion(self.serial, self.name), |state| {
-            let outcome = state.fabric.poll(self.owned.id, into);
-            if let Ok(1..) = outcome {
-                // It has freed slots, which another thread may be waiting to post to.
-                state.changed(device.nic);
-            }
-            outcome
-        });
+        let outcome = device.world.look(self.awaited(), |state| self.take(state, into));
         Ok(device.explained(Call::Poll(self.name), outcome)?)
+    }
+
+    /// The provided loop would do, but here the deadline is known, and need not be overshot.
+    #[inline]
+    fn poll_timeout(
+        &self,
+        _: &impl Host,
+        timeout: Duration,
+    ) -> Result<Option<Completion>, PollError> {
+        let device = &self.owned.device;
+        let mut slot = [Completion::default()];
+        let mut attempt = |state: &mut State| match self.take(state, &mut slot) {
+            Ok(0) => {
+                state.watch_host();
+                None
+            }
+            outcome => Some(outcome),
+        };
+        let outcome = match device.world.look(self.awaited(), &mut attempt) {
+            None => device.world.park(self.awaited(), timeout, attempt),
+            outcome => outcome,
+        };
+        Ok(device.explained(Call::Poll(self.name), outcome.transpose())?.map(|_| slot[0]))
     }
 
     fn arm(&self, notify: Notify) -> Result<(), EventError> {

@@ -1,0 +1,10 @@
+//! What the simulator promises beyond the conformance suite, through its public API.
+
+mod determinism;
+mod hosts;
+mod logs;
+mod polling;
+mod rig;
+mod strictness;
+mod stuck;
+mod watchdog;
