@@ -3,6 +3,7 @@
 mod determinism;
 mod hosts;
 mod logs;
+mod manual;
 mod polling;
 mod rig;
 mod strictness;
