@@ -12,6 +12,7 @@ mod event;
 mod inspect;
 mod locked_memory;
 mod memory;
+mod mlx5;
 mod owned;
 mod post;
 mod query;

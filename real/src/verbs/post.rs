@@ -82,7 +82,7 @@ unsafe fn post_batch<R: Request>(
     let mut refused = ptr::null_mut();
     // SAFETY: The queue pair is live. The list is whole, and all that it points to outlasts the
     // call. The provider only reads it, and leaves addresses to the NIC, which checks them
-    // against their keys. Inline data, which the provider does read, is a borrowed slice.
+    // against their keys (see `mlx5`). Inline data, which it does read, is a borrowed slice.
     let code = unsafe { R::POST(queue_pair.as_raw(), head, &mut refused) };
     errno::check(code).map_err(|errno| {
         // rxe leaves the pointer null when the kernel refuses the whole call.

@@ -12,13 +12,12 @@ use muslin::{
     SendRequest,
 };
 use rdma_sys::{
-    ibv_create_qp, ibv_destroy_qp, ibv_modify_qp, ibv_pd, ibv_qp, ibv_qp_init_attr, ibv_qp_type,
-    ibv_query_qp,
+    ibv_destroy_qp, ibv_modify_qp, ibv_pd, ibv_qp, ibv_qp_init_attr, ibv_qp_type, ibv_query_qp,
 };
 
 use super::completion::SharedQueue;
 use super::owned::Owned;
-use super::{attributes, errno, locked_memory, post};
+use super::{attributes, errno, locked_memory, mlx5, post};
 use crate::RealHost;
 
 /// One end of a reliable connection (`ibv_qp`).
@@ -84,7 +83,7 @@ impl RealQueuePair {
             sq_sig_all: options.signal_all.into(),
         };
         // SAFETY: The domain and both queues are live, and of one context.
-        let raw = errno::non_null(|| unsafe { ibv_create_qp(domain.as_ptr(), &mut init) })?;
+        let raw = errno::non_null(|| unsafe { mlx5::create_qp(domain.as_ptr(), &mut init) })?;
         // SAFETY: The queue pair is new, so it is live.
         let number = QueuePairNumber(unsafe { (*raw.as_ptr()).qp_num });
         let object = Object::QueuePair(number);
