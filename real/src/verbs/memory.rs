@@ -6,9 +6,7 @@ use std::{mem, slice};
 
 use memmap2::{MmapMut, MmapRaw};
 use muslin::backend::{Call, Failure, Object, check_range, check_word};
-use muslin::{
-    Access, DestroyError, Errno, ErrorKind, LocalKey, MemoryRegion, RangeError, RemoteKey,
-};
+use muslin::{Access, DestroyError, Errno, LocalKey, MemoryRegion, RangeError, RemoteKey};
 use rdma_sys::{__ibv_reg_mr, ibv_dereg_mr, ibv_mr, ibv_pd};
 
 use super::owned::Owned;
@@ -50,12 +48,8 @@ impl RealMemoryRegion {
         access: Access,
     ) -> Result<Self, Failure> {
         let Ok(mapping) = MmapMut::map_anon(length).map(MmapRaw::from) else {
-            return Err(domain.reporter().failed_because(
-                Call::Register { length, access: access & Access::all() },
-                Errno::ENOMEM,
-                ErrorKind::OutOfResources,
-                "the host cannot allocate this much memory",
-            ));
+            let call = Call::Register { length, access: access & Access::all() };
+            return Err(domain.reporter().failed(call, Errno::ENOMEM));
         };
         let start = NonNull::new(mapping.as_mut_ptr()).expect("mmap does not pick address 0");
         // SAFETY: The mapping is zeroed and lends no references, and the region takes it over.
