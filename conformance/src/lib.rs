@@ -1,9 +1,17 @@
 //! The conformance suite that holds muslin's back ends to the same behaviour.
+//!
+//! [`all`] gives the cases for a back end. A [`Runner`] plays them on a [`Stage`], which supplies
+//! the hosts, and judges each against the device's known [`Deviations`].
 
 mod case;
 mod cases;
 mod kit;
+mod runner;
 
 pub use case::{Case, DeviceChoice, Failure, Outcome, Role, Subject};
 pub use cases::all;
 pub use kit::Capability;
+pub use runner::{
+    CaseReport, Deviations, DeviationsError, DeviceSummary, Part, Report, RoleFailure, Runner,
+    Script, SetupError, Simulation, Solo, Stage, Take, Verdict,
+};

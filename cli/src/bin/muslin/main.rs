@@ -1,0 +1,53 @@
+//! The `muslin` command: arguments in, calls out.
+
+mod arguments;
+mod conformance;
+mod devices;
+mod output;
+mod progress;
+mod summary;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use muslin_cli::SimStage;
+use muslin_conformance::{Stage, Subject};
+
+use arguments::{Arguments, BackendName, Command};
+
+/// clap exits with the same status for bad arguments.
+const COULD_NOT_RUN: u8 = 2;
+
+fn main() -> ExitCode {
+    run(&Arguments::parse().command).unwrap_or_else(|error| {
+        let _ = writeln!(io::stderr(), "error: {error:#}");
+        ExitCode::from(COULD_NOT_RUN)
+    })
+}
+
+fn run(command: &Command) -> Result<ExitCode> {
+    muslin::log::check_environment()?;
+    match command.backend()? {
+        BackendName::Sim => {
+            let (profile, seeds) = command.simulation()?;
+            run_on(SimStage::new(profile, seeds), command)
+        }
+        #[cfg(feature = "verbs")]
+        BackendName::Verbs => run_on(muslin_cli::RealStage::default(), command),
+        #[cfg(not(feature = "verbs"))]
+        BackendName::Verbs => anyhow::bail!(
+            "this muslin was built without the verbs back end, so it can reach no RDMA device; \
+             install libibverbs-dev, librdmacm-dev and libclang-dev, then build it with \
+             `cargo build --release -p muslin-cli --features verbs`"
+        ),
+    }
+}
+
+fn run_on(stage: impl Stage<Host: Subject>, command: &Command) -> Result<ExitCode> {
+    match command {
+        Command::Devices { .. } => devices::run(&stage).map(|()| ExitCode::SUCCESS),
+        Command::Conformance(arguments) => conformance::run(stage, arguments),
+    }
+}

@@ -1,0 +1,64 @@
+//! Plays each script in a world of its own.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use muslin::log::Level;
+use muslin::prelude::*;
+use muslin_conformance::{Script, Simulation, Stage, Take};
+use muslin_sim::{HostHandle, Profile, SimHost, World};
+
+use crate::ROLES;
+
+const MEETING_POINT: &str = "responder:7470";
+const ALWAYS_MEET: &str = "the hosts of a new world can reach each other";
+
+/// The simulator, with each role on a host of its own.
+#[derive(Clone, Debug)]
+pub struct SimStage {
+    profile: Profile,
+    seeds: RangeInclusive<u64>,
+}
+
+impl SimStage {
+    /// Each case is to run under all of `seeds`. Panics if there is none.
+    pub fn new(profile: Profile, seeds: RangeInclusive<u64>) -> Self {
+        assert!(!seeds.is_empty(), "a simulation needs a seed");
+        Self { profile, seeds }
+    }
+}
+
+impl Stage for SimStage {
+    type Host = SimHost;
+
+    const BACKEND: &'static str = "sim";
+
+    fn simulation(&self) -> Option<Simulation> {
+        Some(Simulation { profile: self.profile.name().to_owned(), seeds: self.seeds.clone() })
+    }
+
+    fn play<T: Send + 'static>(&self, seed: u64, script: Script<SimHost, T>) -> Take<T> {
+        let mut world = World::with_profile(seed, self.profile.clone());
+        let log = world.log().capture(Level::Debug);
+        let hosts = match script {
+            Script::Alone(body) => vec![world.host(ROLES[0], move |host| body(&host))],
+            Script::Pair([requester, responder]) => vec![
+                world.host(ROLES[0], move |host| {
+                    let peer = host.dial(MEETING_POINT, Duration::MAX);
+                    requester(&host, peer.expect(ALWAYS_MEET))
+                }),
+                world.host(ROLES[1], move |host| {
+                    let peer = host.listen(MEETING_POINT).and_then(|listener| listener.accept());
+                    responder(&host, peer.expect(ALWAYS_MEET))
+                }),
+            ],
+        };
+        let breakdown = world.run().err().map(|error| error.to_string());
+        Take {
+            ends: hosts.into_iter().map(HostHandle::join).map(Result::ok).collect(),
+            breakdown,
+            log: log.text(),
+            digest: Some(world.digest()),
+        }
+    }
+}

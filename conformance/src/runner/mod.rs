@@ -1,0 +1,164 @@
+//! Plays cases on a [`Stage`], judges them, and reports.
+
+mod deviations;
+mod device;
+mod judge;
+mod report;
+mod stage;
+
+use muslin::prelude::*;
+use muslin::{OpenDeviceError, QueryError};
+
+pub use deviations::{Deviations, DeviationsError};
+pub use device::DeviceSummary;
+pub use report::{CaseReport, Report, RoleFailure, Verdict};
+pub use stage::{Part, Script, Simulation, Solo, Stage, Take};
+
+use crate::{Case, DeviceChoice, Outcome, Role, Subject};
+
+/// Runs cases on one device.
+#[derive(Debug)]
+pub struct Runner<S> {
+    stage: S,
+    choice: DeviceChoice,
+    device: DeviceSummary,
+    deviations: Option<Deviations>,
+}
+
+impl<S: Stage<Host: Subject>> Runner<S> {
+    /// Checks that the chosen device can carry traffic.
+    ///
+    /// Without `deviations`, those that ship with muslin apply, if it has any for the device.
+    pub fn new(
+        stage: S,
+        choice: DeviceChoice,
+        deviations: Option<Deviations>,
+    ) -> Result<Self, SetupError> {
+        let wanted = choice.clone();
+        let device =
+            stage.visit(move |host| survey(host, &wanted)).map_err(Obstacle::Breakdown)??;
+        let deviations = match deviations {
+            Some(given) if given.applies_to(&device) => Some(given),
+            Some(given) => {
+                let wanted = given.description().to_owned();
+                return Err(Obstacle::OtherDevice { wanted, device: Box::new(device) }.into());
+            }
+            None => {
+                let names: Vec<_> = crate::all::<S::Host>().iter().map(|case| case.name).collect();
+                Deviations::built_in(&device, &names).map_err(Obstacle::BuiltIn)?
+            }
+        };
+        // Every role must open the device that the report names, even if a link changes meanwhile.
+        let choice = DeviceChoice { name: Some(device.name.clone()), ..choice };
+        Ok(Self { stage, choice, device, deviations })
+    }
+
+    /// A report that names the back end and the device, and has no case yet.
+    pub fn empty_report(&self) -> Report {
+        let simulation = self.stage.simulation();
+        Report {
+            version: report::VERSION,
+            backend: S::BACKEND,
+            device: self.device.clone(),
+            first_seed: simulation.as_ref().map(|simulation| *simulation.seeds.start()),
+            last_seed: simulation.as_ref().map(|simulation| *simulation.seeds.end()),
+            profile: simulation.map(|simulation| simulation.profile),
+            deviations: self.deviations.as_ref().map(|known| known.description().to_owned()),
+            cases: Vec::new(),
+        }
+    }
+
+    /// Runs `case` once on a real device. On the simulator it runs under each seed, up to the
+    /// first that fails.
+    pub fn run(&self, case: &Case<S::Host>) -> CaseReport {
+        let seeds = self.stage.simulation().map(|simulation| simulation.seeds);
+        let simulated = seeds.is_some();
+        let known = self.deviations.as_ref().and_then(|deviations| deviations.get(case.name));
+        let mut digest = None;
+        let mut weightiest = None::<CaseReport>;
+        for seed in seeds.unwrap_or(0..=0) {
+            let take = self.stage.play(seed, self.script(case));
+            digest = take.digest.map(|next| chain(digest, next));
+            // The simulator is written from the rules, so it must follow the unverified ones too.
+            let judge::Judgement { verdict, reason, failures } =
+                judge::judge(&take, known, case.unverified && !simulated);
+            if weightiest.as_ref().is_none_or(|report| verdict > report.result) {
+                weightiest = Some(CaseReport {
+                    name: case.name,
+                    result: verdict,
+                    reason,
+                    source: case.source,
+                    failures,
+                    seed: (simulated && verdict != Verdict::Pass).then_some(seed),
+                    digest: None,
+                    log: if verdict == Verdict::Fail { take.log } else { String::new() },
+                });
+            }
+            if verdict == Verdict::Fail {
+                break;
+            }
+        }
+        let report = weightiest.expect("a simulation has at least one seed");
+        CaseReport { digest: digest.map(|digest| format!("{digest:016x}")), ..report }
+    }
+
+    fn script(&self, case: &Case<S::Host>) -> Script<S::Host, Outcome> {
+        if !case.has_two_roles() {
+            let (case, choice) = (case.clone(), self.choice.clone());
+            return Script::Alone(Box::new(move |host| case.run_alone(host, &choice)));
+        }
+        Script::Pair([Role::Requester, Role::Responder].map(|role| -> Part<S::Host, Outcome> {
+            let (case, choice) = (case.clone(), self.choice.clone());
+            Box::new(move |host, peer| case.run_role(role, host, &choice, peer))
+        }))
+    }
+}
+
+/// Adds a seed's digest to those before it. One seed alone keeps its world's digest.
+fn chain(earlier: Option<u64>, next: u64) -> u64 {
+    const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+    earlier.unwrap_or(0).rotate_left(5).wrapping_mul(ODD_MULTIPLIER).wrapping_add(next)
+}
+
+fn survey<B: Backend>(host: &B, choice: &DeviceChoice) -> Result<DeviceSummary, Obstacle> {
+    let context = match &choice.name {
+        Some(name) => host.open_device(name)?,
+        None => host.open_default_device()?,
+    };
+    let device = context.name().to_owned();
+    let Some(port) = context.first_active_port()? else { return Err(Obstacle::NoLink(device)) };
+    if let Some(index) = choice.gid_index {
+        let filled: Vec<_> = context.query_gids(port)?.iter().map(|entry| entry.index).collect();
+        if !filled.contains(&index.into()) {
+            return Err(Obstacle::EmptyGid { device, port, index, filled });
+        }
+    }
+    Ok(DeviceSummary::query::<B>(&context)?)
+}
+
+/// No case can run.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct SetupError(#[from] Obstacle);
+
+#[derive(Debug, thiserror::Error)]
+enum Obstacle {
+    #[error(transparent)]
+    Open(#[from] OpenDeviceError),
+    #[error(transparent)]
+    Query(#[from] QueryError),
+    #[error("the device could not be examined: {0}")]
+    Breakdown(String),
+    #[error("{0} has no active port; check the link with `rdma link`")]
+    NoLink(String),
+    #[error("port {port} of {device} has no GID at index {index}; its filled slots are {filled:?}")]
+    EmptyGid { device: String, port: u8, index: u8, filled: Vec<u32> },
+    #[error(
+        "the deviations are for {wanted}, but {} reports vendor_id = {:#x}, vendor_part_id = {} \
+         and firmware = {:?}",
+        device.name, device.vendor_id, device.vendor_part_id, device.firmware
+    )]
+    OtherDevice { wanted: String, device: Box<DeviceSummary> },
+    #[error("the built-in deviations are wrong: {0}")]
+    BuiltIn(DeviationsError),
+}
