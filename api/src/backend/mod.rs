@@ -12,7 +12,7 @@ mod reporter;
 mod transition;
 
 pub use crate::log::line::Stamp;
-pub use crate::log::sink::Origin;
+pub use crate::log::sink::{Origin, print_directly};
 pub use call::{Call, Object};
 pub use completion::RawCompletion;
 pub use inspect::{Inspect, ReceivedRequest};

@@ -21,6 +21,16 @@ pub trait Origin: Send + Sync + 'static {
     }
 }
 
+static PRINTS_DIRECTLY: AtomicBool = AtomicBool::new(false);
+
+/// Has every log write straight to standard output, for a program that is not a test.
+///
+/// The simulator prints through `print!` so that the test harness captures its lines, but that
+/// macro panics on a closed pipe.
+pub fn print_directly() {
+    PRINTS_DIRECTLY.store(true, Ordering::Relaxed);
+}
+
 /// A host's log. A clone is another handle to the same log.
 ///
 /// It also implements [`log::Log`](::log::Log). Install it with `log::set_boxed_logger`, and the
@@ -101,6 +111,9 @@ impl Log {
     /// A log that cannot be written has nowhere to say so.
     fn print(&self, text: &str) {
         match &SETTINGS.output {
+            Output::Stdout if PRINTS_DIRECTLY.load(Ordering::Relaxed) => {
+                drop(io::stdout().write_all(text.as_bytes()));
+            }
             Output::Stdout => self.0.origin.print(text),
             Output::Stderr => drop(io::stderr().write_all(text.as_bytes())),
             Output::File(file) => drop((&*file).write_all(text.as_bytes())),

@@ -29,6 +29,7 @@ fn main() -> ExitCode {
 
 fn run(command: &Command) -> Result<ExitCode> {
     muslin::log::check_environment()?;
+    muslin::backend::print_directly();
     match command.backend()? {
         BackendName::Sim => {
             let (profile, seeds) = command.simulation()?;
