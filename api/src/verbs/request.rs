@@ -192,6 +192,13 @@ impl<'a> SendRequest<'a> {
         Self { signaled: true, ..self }
     }
 
+    /// Asks for a completion or for none, as selective signalling does: `signaled_if(n % 16 == 15)`.
+    #[inline]
+    #[must_use]
+    pub const fn signaled_if(self, signaled: bool) -> Self {
+        Self { signaled, ..self }
+    }
+
     /// Holds the request until all earlier reads and atomics have finished.
     #[inline]
     #[must_use]

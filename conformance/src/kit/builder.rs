@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muslin::prelude::*;
-use muslin::{Access, QueuePairCapabilities, QueuePairOptions, QueuePairState, RemoteAddress};
+use muslin::{Access, QueuePairCapabilities, QueuePairOptions, QueuePairState};
 use muslin_protocols::{ConnectOptions, Endpoint};
 
 use super::{Checked, ENTRIES, End, INLINE, Rig, pattern};
@@ -27,13 +27,12 @@ pub(crate) struct Builder<'r, B: Backend> {
 
 impl<'r, B: Backend> Builder<'r, B> {
     pub(super) fn new(rig: &'r Rig<B>) -> Self {
-        let lacking = if rig.device.atomics { Access::empty() } else { Access::REMOTE_ATOMIC };
         let builder = Self {
             rig,
             sizes: QueuePairCapabilities::default(),
             signal_all: false,
             length: LENGTH,
-            access: Access::FULL - lacking,
+            access: rig.full_access(),
             options: rig.options(),
             completions: None,
             neighbour: None,
@@ -108,7 +107,7 @@ impl<'r, B: Backend> Builder<'r, B> {
         let rig = self.rig;
         let options = self.options;
         let mut end = self.create()?;
-        let local = Endpoint::new(&rig.host, &rig.context, &*end.queue_pair, &options)?;
+        let local = Endpoint::new(&rig.host, &*rig.context, &*end.queue_pair, &options)?;
         rig.tell(&local.to_bytes())?;
         end.plan = local.plan(&rig.hear()?)?;
         end.swap_addresses()?;
@@ -144,18 +143,17 @@ impl<'r, B: Backend> Builder<'r, B> {
         let options = QueuePairOptions::new(&*sends, &*receives);
         let queue_pair = domain
             .create_queue_pair(&options.capabilities(self.sizes).signal_all(self.signal_all))?;
-        let local = Endpoint::new(&rig.host, &rig.context, &queue_pair, &self.options)?;
-        let remote: RemoteAddress = memory.remote(0);
+        let local = Endpoint::new(&rig.host, &*rig.context, &queue_pair, &self.options)?;
         Ok(End {
             rig,
             queue_pair: rig.keep(queue_pair),
             init: local.init(),
             plan: local.plan(&local.to_bytes())?,
+            remote: memory.remote(0),
             domain,
             sends,
             receives,
             memory,
-            remote,
         })
     }
 }

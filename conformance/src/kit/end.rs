@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use muslin::prelude::*;
 use muslin::{
-    Completion, CompletionStatus, EventSubject, QueuePairAttributes, QueuePairState,
-    ReceiveRequest, RemoteAddress, SendRequest, Sge,
+    Completion, CompletionOpcode, CompletionStatus, ErrorKind, EventSubject, QueuePairAttributes,
+    QueuePairState, ReceiveRequest, RemoteAddress, SendRequest, Sge,
 };
 use muslin_protocols::{ConnectOptions, Plan, connect};
 
-use super::{Checked, Rig, Stop, equal, one_of};
+use super::{Checked, Rig, Stop, ensure, equal, one_of, refused};
 
 /// One end of a connection. Its objects live until both roles have ended.
 pub(crate) struct End<'r, B: Backend> {
-    pub(super) rig: &'r Rig<B>,
+    pub(crate) rig: &'r Rig<B>,
     pub(crate) domain: Arc<B::ProtectionDomain>,
     pub(crate) sends: Arc<B::CompletionQueue>,
     pub(crate) receives: Arc<B::CompletionQueue>,
@@ -46,13 +46,13 @@ impl<B: Backend> End<'_, B> {
     #[track_caller]
     pub(crate) fn connect(&mut self, options: &ConnectOptions) -> Checked {
         let Rig { host, context, .. } = self.rig;
-        self.plan = connect(host, context, &*self.queue_pair, self.rig.connection()?, options)?;
+        self.plan = connect(host, &**context, &*self.queue_pair, self.rig.connection()?, options)?;
         self.swap_addresses()
     }
 
     #[track_caller]
     pub(super) fn swap_addresses(&mut self) -> Checked {
-        self.rig.tell(&self.memory.remote(0).to_bytes())?;
+        self.rig.tell_address(self.memory.remote(0))?;
         self.remote = self.rig.hear_address()?;
         Ok(())
     }
@@ -109,8 +109,12 @@ impl<B: Backend> End<'_, B> {
     /// Posts a receive for `length` bytes at `offset`.
     #[track_caller]
     pub(crate) fn post_receive(&self, id: u64, offset: usize, length: usize) -> Checked {
-        let request = ReceiveRequest::new(self.entry(offset, length)).id(id);
-        Ok(self.queue_pair.post_receive(&request)?)
+        self.post_receive_into(id, &[self.entry(offset, length)])
+    }
+
+    #[track_caller]
+    pub(crate) fn post_receive_into(&self, id: u64, entries: &[Sge]) -> Checked {
+        Ok(self.queue_pair.post_receive(&ReceiveRequest::scatter(entries).id(id))?)
     }
 
     /// Posts `request`, signalled, and checks that it succeeds.
@@ -147,6 +151,35 @@ impl<B: Backend> End<'_, B> {
     #[track_caller]
     pub(crate) fn receive_ends(&self, id: u64, statuses: &[CompletionStatus]) -> Checked {
         self.completes(&self.receives, "receive", id, statuses).map(drop)
+    }
+
+    /// Posts a receive for `length` bytes at `offset`, and checks that it succeeds.
+    #[track_caller]
+    pub(crate) fn receive(&self, offset: usize, length: usize) -> Checked<Completion> {
+        self.post_receive(0, offset, length)?;
+        self.received(0)
+    }
+
+    /// Checks that the send queue's next completions are the successes of `ids`.
+    #[track_caller]
+    pub(crate) fn all_sent(&self, ids: impl IntoIterator<Item = u64>) -> Checked {
+        for id in ids {
+            self.sent(id)?;
+        }
+        Ok(())
+    }
+
+    #[track_caller]
+    pub(crate) fn refuses(&self, request: SendRequest<'_>, kind: ErrorKind) -> Checked {
+        let error = refused("the post", self.queue_pair.post_send(&request), kind)?;
+        equal("the refused index", error.index(), 0)
+    }
+
+    /// Checks that `completion` has `opcode`, and names this queue pair.
+    #[track_caller]
+    pub(crate) fn reports(&self, completion: Completion, opcode: CompletionOpcode) -> Checked {
+        equal("the opcode", completion.opcode(), opcode)?;
+        ensure("it names its queue pair", completion.queue_pair() == self.queue_pair.number())
     }
 
     /// Checks that neither queue has a completion, even after a while.

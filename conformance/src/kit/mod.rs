@@ -27,25 +27,34 @@ mod builder;
 mod capability;
 mod check;
 mod end;
+mod flaw;
 mod memory;
+mod parts;
 mod peer;
 mod rig;
 pub(crate) mod source;
+mod threads;
+mod traffic;
 mod verb;
+mod watched;
 
 pub(crate) use muslin::prelude::*;
 
-pub(crate) use crate::case::{Case, Draft, Role};
+pub(crate) use crate::case::{Case, Cited, Draft, HalfCase, Role};
 pub(crate) use builder::{Builder, DEPTH, LENGTH};
 pub use capability::Capability;
 pub(crate) use capability::{ENTRIES, INLINE};
 pub(crate) use check::{Checked, Stop, each, ensure, equal, fail, one_of, refused, same_bytes};
 pub(crate) use end::End;
+pub(crate) use flaw::Flaw;
 pub(crate) use memory::{Landed, landed, pattern};
+pub(crate) use parts::*;
 pub(crate) use peer::Peer;
-pub(crate) use rig::{PATIENCE, QUIET, Rig};
+pub(crate) use rig::{EVENT_DELAY_MAX, PATIENCE, QUIET, Rig};
 pub(crate) use source::Source;
-pub(crate) use verb::{IMMEDIATE, Verb};
+pub(crate) use threads::joined;
+pub(crate) use verb::{IMMEDIATE, NO_ENTRIES, Verb};
+pub(crate) use watched::Watched;
 
 /// Defines `cases()` for a file. Each case is named `group/function`.
 macro_rules! cases {

@@ -7,20 +7,20 @@ use std::time::Duration;
 
 use muslin::prelude::*;
 use muslin::{
-    AsyncEvent, Completion, DeviceAttributes, EventKind, EventSubject, PortAttributes,
+    Access, AsyncEvent, Completion, DeviceAttributes, EventKind, EventSubject, PortAttributes,
     RemoteAddress,
 };
 use muslin_protocols::ConnectOptions;
 
-use super::{Builder, Checked, End, Peer, Role, Stop, Verb, each, equal, fail};
+use super::{Builder, Checked, End, Peer, Role, Stop, Verb, each, ensure, equal, fail};
 use crate::case::DeviceChoice;
 
 /// How long to wait for what must happen. An emulated guest on a loaded machine sets the scale.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(15);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 /// How long to wait for what must not happen.
 pub(crate) const QUIET: Duration = Duration::from_millis(30);
 /// How long to wait for an event whose cause has been seen already.
-const EVENT_DELAY_MAX: Duration = Duration::from_secs(1);
+pub(crate) const EVENT_DELAY_MAX: Duration = Duration::from_secs(1);
 
 /// A wait spins at first, to catch what is visible too early. Then it naps, since a software
 /// device needs the CPU.
@@ -32,7 +32,7 @@ const ACK_TIMEOUT: u8 = 18;
 
 pub(crate) struct Rig<B: Backend> {
     pub(crate) host: B,
-    pub(crate) context: B::Context,
+    pub(crate) context: Arc<B::Context>,
     pub(crate) device: DeviceAttributes,
     pub(crate) port_number: u8,
     pub(crate) port: PortAttributes,
@@ -53,11 +53,39 @@ impl<B: Backend> Rig<B> {
             device: context.query_device()?,
             port_number,
             port: context.query_port(port_number)?,
-            context,
+            context: Arc::new(context),
             gid_index: choice.gid_index,
             kept: RefCell::default(),
             peer,
         })
+    }
+
+    /// Another context on the same device.
+    #[track_caller]
+    pub(crate) fn open_again(&self) -> Checked<B::Context> {
+        Ok(self.host.open_device(self.context.name())?)
+    }
+
+    /// Local writes, and every remote operation that the device has.
+    pub(crate) fn full_access(&self) -> Access {
+        if self.device.atomics { Access::FULL } else { Access::FULL - Access::REMOTE_ATOMIC }
+    }
+
+    /// A zeroed region in a domain of its own.
+    #[track_caller]
+    pub(crate) fn region(&self, length: usize) -> Checked<B::MemoryRegion> {
+        Ok(self.context.create_protection_domain()?.register(length, self.full_access())?)
+    }
+
+    /// A slot of the GID table that holds nothing. The case is skipped if there is none.
+    #[track_caller]
+    pub(crate) fn empty_gid_slot(&self) -> Checked<u8> {
+        for index in (0..=u8::MAX).take(self.port.gid_table_length as usize) {
+            if self.context.query_gid(self.port_number, index.into())?.is_none() {
+                return Ok(index);
+            }
+        }
+        Err(Stop::Skipped("the GID table has no empty slot".into()))
     }
 
     /// Starts a queue pair with its own domain, completion queues and memory.
@@ -114,6 +142,10 @@ impl<B: Backend> Rig<B> {
     #[track_caller]
     pub(crate) fn hear(&self) -> Checked<Vec<u8>> {
         self.peer().hear()
+    }
+
+    pub(crate) fn tell_address(&self, address: RemoteAddress) -> Checked {
+        self.tell(&address.to_bytes())
     }
 
     #[track_caller]
@@ -179,12 +211,41 @@ impl<B: Backend> Rig<B> {
         self.host.sleep(QUIET);
     }
 
-    /// Checks that the next event about `subject` is of one of these kinds.
     #[track_caller]
-    pub(crate) fn raises(&self, subject: EventSubject, kinds: &[EventKind]) -> Checked {
+    pub(crate) fn stays_empty(&self, queue: &B::CompletionQueue) -> Checked {
+        self.linger();
+        equal("a further completion", queue.poll_one()?.map(|done| done.status()), None)
+    }
+
+    /// Checks that `wait` gives nothing, and takes at least the timeout that it is handed.
+    #[track_caller]
+    pub(crate) fn times_out<T>(&self, wait: impl Fn(Duration) -> Checked<Option<T>>) -> Checked {
+        for timeout in [Duration::ZERO, QUIET] {
+            let start = self.host.now();
+            ensure("the wait gives nothing", wait(timeout)?.is_none())?;
+            ensure("the timeout has passed", self.host.now() - start >= timeout)?;
+        }
+        Ok(())
+    }
+
+    #[track_caller]
+    pub(crate) fn takes_at_least(
+        &self,
+        least: Duration,
+        body: impl FnOnce() -> Checked,
+    ) -> Checked {
+        let start = self.host.now();
+        body()?;
+        let taken = self.host.now() - start;
+        ensure(&format!("{taken:?} is at least {least:?}"), taken >= least)
+    }
+
+    /// Checks that the next event about `subject` is of this kind.
+    #[track_caller]
+    pub(crate) fn raises(&self, subject: EventSubject, kind: EventKind) -> Checked {
         match self.next_event(subject, EVENT_DELAY_MAX)? {
-            Some(kind) => super::one_of("the event", kind, kinds),
-            None => Err(fail("the event", format!("{:?}", kinds[0]), "no event")),
+            Some(raised) => equal("the event", raised, kind),
+            None => Err(fail("the event", format!("{kind:?}"), "no event")),
         }
     }
 

@@ -1,9 +1,12 @@
 //! The kinds of send request, for a rule that holds for several.
 
-use muslin::{Access, IntoPayload, Operation, RemoteAddress, SendRequest};
+use muslin::{Access, IntoPayload, Operation, RemoteAddress, SendRequest, Sge};
 
 /// No two of its bytes are alike, so that a swap shows.
 pub(crate) const IMMEDIATE: u32 = 0x1234_56f8;
+
+/// The memory of a request of length 0.
+pub(crate) const NO_ENTRIES: &[Sge] = &[];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verb {
@@ -17,6 +20,16 @@ pub(crate) enum Verb {
 }
 
 impl Verb {
+    /// Those that take one of the peer's receives.
+    pub(crate) const MESSAGES: &[Self] =
+        &[Self::Send, Self::SendWithImmediate, Self::WriteWithImmediate];
+    /// Those that the peer's program takes no part in.
+    pub(crate) const ONE_SIDED: &[Self] =
+        &[Self::Write, Self::Read, Self::CompareSwap, Self::FetchAdd];
+    /// Those that bring data back.
+    pub(crate) const FETCHES: &[Self] = &[Self::Read, Self::CompareSwap, Self::FetchAdd];
+    pub(crate) const ATOMICS: &[Self] = &[Self::CompareSwap, Self::FetchAdd];
+
     /// A request of this kind. An atomic needs 8 bytes of `local`.
     pub(crate) fn request<'a>(
         self,
@@ -36,11 +49,7 @@ impl Verb {
     }
 
     pub(crate) fn is_atomic(self) -> bool {
-        matches!(self, Self::CompareSwap | Self::FetchAdd)
-    }
-
-    pub(crate) fn takes_receive(self) -> bool {
-        matches!(self, Self::Send | Self::SendWithImmediate | Self::WriteWithImmediate)
+        Self::ATOMICS.contains(&self)
     }
 
     /// What the responder's queue pair and region must allow.

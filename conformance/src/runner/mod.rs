@@ -5,6 +5,8 @@ mod device;
 mod judge;
 mod report;
 mod stage;
+#[cfg(test)]
+mod tests;
 
 use muslin::prelude::*;
 use muslin::{OpenDeviceError, QueryError};

@@ -1,0 +1,59 @@
+//! Every conformance case as a test of its own.
+//!
+//! The `verbs::` tests are ignored unless asked for, and then a missing device fails them.
+
+use std::ops::RangeInclusive;
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Failed, Trial};
+use muslin_cli::SimStage;
+use muslin_conformance::{Case, CaseReport, DeviceChoice, Runner, Stage, Subject, Verdict, all};
+use muslin_sim::Profile;
+
+const SEEDS: RangeInclusive<u64> = 0..=4;
+
+fn main() -> ExitCode {
+    let trials = all().into_iter().map(|case| {
+        Trial::test(format!("sim::{}", case.name), move || {
+            Profile::NAMES.iter().try_for_each(|name| simulate(&case, name))
+        })
+    });
+    #[cfg(feature = "verbs")]
+    let trials = trials.chain(all().into_iter().map(on_verbs));
+    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
+}
+
+fn run<S: Stage<Host: Subject>>(stage: S, case: &Case<S::Host>) -> Result<CaseReport, Failed> {
+    Ok(Runner::new(stage, DeviceChoice::default(), None)?.run(case))
+}
+
+/// The simulator has every capability, so a skip fails too.
+fn simulate(case: &Case<muslin_sim::SimHost>, profile: &str) -> Result<(), Failed> {
+    let stage = SimStage::new(Profile::named(profile).ok_or("no such profile")?, SEEDS);
+    let report = run(stage, case)?;
+    match (report.result, report.seed) {
+        (Verdict::Pass, _) => Ok(()),
+        (verdict, seed) => Err(format!(
+            "{verdict}\n{report}  replay    cargo run -- conformance --profile {profile} \
+             --seed {} --filter {}",
+            seed.unwrap_or_default(),
+            case.name
+        )
+        .into()),
+    }
+}
+
+#[cfg(feature = "verbs")]
+fn on_verbs(case: Case<muslin_real::RealHost>) -> Trial {
+    use libtest_mimic::Completion;
+
+    let trial = Trial::ignorable_test(format!("verbs::{}", case.name), move || {
+        let report = run(muslin_cli::RealStage::default(), &case)?;
+        match report.result {
+            Verdict::Pass => Ok(Completion::Completed),
+            Verdict::Fail => Err(format!("fail\n{report}").into()),
+            verdict => Ok(Completion::ignored_with(format!("{verdict}: {}", report.reason))),
+        }
+    });
+    trial.with_ignored_flag(true)
+}

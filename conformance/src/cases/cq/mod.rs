@@ -1,0 +1,3 @@
+//! Completion queues and their channels.
+
+groups!(creation, polling, arming, solicited);

@@ -1,0 +1,82 @@
+//! Arming for solicited completions only.
+
+use muslin::Notify::{Any, Solicited};
+use muslin::{CompletionStatus, QueuePairState};
+
+use crate::kit::*;
+
+cases!("cq":
+    solicited_arming_waits_for_a_solicited_message,
+    solicited_arming_ignores_the_senders_own_completion,
+    solicited_arming_fires_for_a_failed_receive,
+    solicited_arming_fires_for_a_failed_send,
+    arming_for_any_overrides_solicited,
+);
+
+fn solicited_arming_waits_for_a_solicited_message<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::NOTIFY_CQ)
+        .requester(|rig| {
+            let end = rig.link()?;
+            rig.each_verb(Verb::MESSAGES, |verb| {
+                let request = verb.request(end.entry(0, 8), end.remote(0));
+                end.run(request)?;
+                end.run(request.solicited()).map(drop)
+            })
+        })
+        .responder(|rig| {
+            let watched = Watched::new(rig, &[])?;
+            let end = watched.build().connect()?;
+            rig.each_verb(Verb::MESSAGES, |_| {
+                watched.queue.arm(Solicited)?;
+                end.receives_words(1)?;
+                watched.stays_silent()?;
+                end.receives_words(1)?;
+                watched.fires()
+            })
+        })
+}
+
+fn solicited_arming_ignores_the_senders_own_completion<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::NOTIFY_CQ)
+        .requester(|rig| {
+            let watched = Watched::new(rig, &[Solicited])?;
+            let end = watched.build().connect()?;
+            end.run(end.word_send(0).solicited())?;
+            watched.stays_silent()
+        })
+        .responder(receives_words(1))
+}
+
+fn solicited_arming_fires_for_a_failed_receive<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::NOTIFY_CQ).alone(|rig| {
+        let watched = Watched::new(rig, &[Solicited])?;
+        let end = watched.build().in_state(QueuePairState::Init)?;
+        end.flush_receives(1)?;
+        end.receive_ends(0, &[CompletionStatus::Flushed])?;
+        watched.fires_within(EVENT_DELAY_MAX)
+    })
+}
+
+fn solicited_arming_fires_for_a_failed_send<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::NOTIFY_CQ)
+        .requester(|rig| {
+            let watched = Watched::new(rig, &[Solicited])?;
+            let end = watched.build().connect()?;
+            end.fails(end.stray_write(), CompletionStatus::RemoteAccess)?;
+            watched.fires_within(EVENT_DELAY_MAX)
+        })
+        .responder(serves)
+}
+
+fn arming_for_any_overrides_solicited<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::UNIT_TEST).requester(sends_words(2)).responder(|rig| {
+        let watched = Watched::new(rig, &[])?;
+        let end = watched.build().connect()?;
+        each([(0, [Solicited, Any]), (1, [Any, Solicited])], |(id, armings)| {
+            armings.into_iter().try_for_each(|notify| watched.queue.arm(notify))?;
+            end.post_receive(id, 0, 8)?;
+            end.received(id)?;
+            watched.fires_within(EVENT_DELAY_MAX)
+        })
+    })
+}

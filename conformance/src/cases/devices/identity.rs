@@ -1,0 +1,67 @@
+//! A device's name, GUID and transport.
+
+use muslin::{Guid, TransportType};
+
+use super::SIDEWAY;
+use crate::kit::*;
+
+cases!("devices":
+    device_and_context_agree,
+    the_guid_is_the_node_guid_that_a_query_gives,
+    a_guid_prints_its_first_byte_first,
+    transports_have_their_numbers_and_names,
+    an_unknown_transport_keeps_its_number,
+);
+
+fn device_and_context_agree<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(SIDEWAY).alone(|rig| {
+        let context = &rig.context;
+        let list = rig.host.devices()?;
+        let device = list.iter().find(|device| device.name() == context.name());
+        let device = device.ok_or(fail("the list", "the context's name", "no such device"))?;
+        ensure("the GUIDs agree", device.guid() == context.guid())?;
+        equal("the transport", device.transport_type(), context.transport_type())
+    })
+}
+
+fn the_guid_is_the_node_guid_that_a_query_gives<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(Source::stated("ibv_get_device_guid(3), ibv_query_device(3)"))
+        .alone(|rig| ensure("the GUIDs agree", rig.context.guid() == rig.device.guid))
+}
+
+fn a_guid_prints_its_first_byte_first<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(Source::stated("rdma-core, ibv_devices and ibv_devinfo")).on_host(|_| {
+        let network_order = [0x00, 0x02, 0xc9, 0x03, 0x00, 0xab, 0xcd, 0xef];
+        let guid = Guid::from_be(u64::from_ne_bytes(network_order));
+        equal("the form of ibv_devinfo", guid.to_string().as_str(), "0002:c903:00ab:cdef")?;
+        equal("the form of ibv_devices", format!("{guid:016x}").as_str(), "0002c90300abcdef")
+    })
+}
+
+fn transports_have_their_numbers_and_names<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(SIDEWAY).on_host(|_| {
+        let transports = [
+            (-1, TransportType::Unknown, "Invalid transport"),
+            (0, TransportType::InfiniBand, "InfiniBand"),
+            (1, TransportType::IWarp, "iWARP"),
+            (2, TransportType::Usnic, "usNIC"),
+            (3, TransportType::UsnicUdp, "usNIC UDP"),
+            (4, TransportType::Unspecified, "Unspecified"),
+        ];
+        each(transports, |(number, transport, name)| {
+            equal("the transport", TransportType::from_code(number), transport)?;
+            equal("the name", transport.to_string().as_str(), name)
+        })
+    })
+}
+
+fn an_unknown_transport_keeps_its_number<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::MUSLIN).on_host(|_| {
+        each([5, -2, i32::MAX, i32::MIN], |number| {
+            let transport = TransportType::from_code(number);
+            equal("the number", transport.code(), number)?;
+            equal("the constant's name", transport.name(), None)?;
+            equal("the text", transport.to_string(), format!("Unknown transport {number}"))
+        })
+    })
+}

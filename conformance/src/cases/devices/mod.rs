@@ -1,0 +1,8 @@
+//! Devices: listing and opening them, and what they say of themselves.
+
+groups!(list, identity, queries);
+
+use crate::kit::Source;
+
+const SIDEWAY: Source = Source::stated("sideway 0.4.2, src/ibverbs/device.rs");
+const DEVICE_LIST: Source = Source::stated("ibv_get_device_list(3)");

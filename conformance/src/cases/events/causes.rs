@@ -1,0 +1,153 @@
+//! What raises an event, and what does not.
+
+use muslin::EventKind::{
+    CommunicationEstablished, CompletionQueueError, QueuePairAccessError, QueuePairFatal,
+    QueuePairRequestError,
+};
+use muslin::QueuePairState::{Error, ReadyToReceive, ReadyToSend, SendQueueDrain};
+use muslin::{Access, CompletionStatus, EventKind, EventSubject};
+
+use crate::kit::*;
+
+cases!("events":
+    healthy_traffic_raises_none,
+    asking_for_error_raises_none,
+    failure_with_a_completion_raises_none,
+    bad_target_raises_an_access_error,
+    forbidden_operation_raises_a_request_error,
+    misaligned_atomic_raises_an_access_error,
+    too_many_reads_raise_an_access_error,
+    first_packet_in_rtr_raises_established,
+    idle_send_queue_drains_at_once,
+    busy_send_queue_drains,
+    drain_raises_none_unless_asked,
+    overrun_raises_a_queue_error,
+    overrun_is_fatal_to_the_queue_pair,
+);
+
+/// Meets the requester after its failure, and checks the responder's event.
+#[track_caller]
+fn then_raises<B: Backend>(end: &End<'_, B>, kind: EventKind) -> Checked {
+    end.rig.sync()?;
+    end.rig.raises(end.subject(), kind)
+}
+
+fn healthy_traffic_raises_none<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::ASYNC_EVENT).both(|rig| {
+        let end = rig.link()?;
+        end.post_receive(1, 8, 8)?;
+        end.run(end.word_send(0))?;
+        end.received(1)?;
+        rig.raises_nothing(end.subject())
+    })
+}
+
+fn asking_for_error_raises_none<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::RXE).alone(|rig| rig.raises_nothing(rig.build().in_state(Error)?.subject()))
+}
+
+fn failure_with_a_completion_raises_none<B: Backend>(case: Draft<B>) -> Case<B> {
+    served(case.citing(source::SPECIFICATION), |end| {
+        end.fails(end.stray_write(), CompletionStatus::RemoteAccess)?;
+        end.rig.raises_nothing(end.subject())
+    })
+}
+
+fn bad_target_raises_an_access_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::UNIT_TEST)
+        .requester(|rig| {
+            let end = rig.link()?;
+            end.fails(end.stray_write(), CompletionStatus::RemoteAccess)?;
+            rig.sync()
+        })
+        .responder(|rig| then_raises(&rig.link()?, QueuePairAccessError))
+}
+
+fn forbidden_operation_raises_a_request_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::SPECIFICATION)
+        .requester(|rig| {
+            let end = rig.link()?;
+            end.fails(end.word_write(0), CompletionStatus::RemoteInvalidRequest)?;
+            rig.sync()
+        })
+        .responder(|rig| {
+            let end = rig.build().options(|options| options.access(Access::REMOTE_READ));
+            then_raises(&end.connect()?, QueuePairRequestError)
+        })
+}
+
+fn misaligned_atomic_raises_an_access_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::SPECIFICATION)
+        .needs(&[Capability::Atomics])
+        .requester(adds_to_a_misaligned_word)
+        .responder(|rig| then_raises(&rig.link()?, QueuePairAccessError))
+}
+
+fn too_many_reads_raise_an_access_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::SPECIFICATION)
+        .requester(reads_from_a_peer_that_serves_none)
+        .responder(|rig| then_raises(&serves_reads(rig, 0)?, QueuePairAccessError))
+}
+
+fn first_packet_in_rtr_raises_established<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::SPECIFICATION)
+        .requester(|rig| {
+            let end = rig.build().meet()?.ready()?;
+            (0..2).try_for_each(|n| end.run(end.word_write(n)).map(drop))?;
+            rig.sync()
+        })
+        .responder(|rig| {
+            let end = rig.build().meet()?;
+            end.walk_to(ReadyToReceive)?;
+            rig.sync()?;
+            then_raises(&end, CommunicationEstablished)?;
+            rig.raises_nothing(end.subject())
+        })
+}
+
+fn idle_send_queue_drains_at_once<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::ASYNC_EVENT).alone(|rig| {
+        let end = rig.build().in_state(ReadyToSend)?;
+        end.start_draining()?;
+        rig.raises(end.subject(), EventKind::SendQueueDrained)
+    })
+}
+
+fn busy_send_queue_drains<B: Backend>(case: Draft<B>) -> Case<B> {
+    served(case.citing(source::RXE), |end| {
+        (0..8).try_for_each(|n| end.post(end.word_write(n).signaled()))?;
+        end.drain()?;
+        // What had started is over by now, and nothing else may start.
+        while let Some(completion) = end.sends.poll_timeout(&end.rig.host, QUIET)? {
+            ensure("the request is from before the drain", completion.result()?.id() < 8)?;
+        }
+        end.rig.raises_nothing(end.subject())
+    })
+}
+
+fn drain_raises_none_unless_asked<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::MODIFY_QP).alone(|rig| {
+        let end = rig.build().in_state(SendQueueDrain)?;
+        end.post(end.word_write(0))?;
+        rig.raises_nothing(end.subject())
+    })
+}
+
+fn overrun_raises_a_queue_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::POLL_CQ)
+        .requester(|rig| {
+            let queue = overruns(rig)?.sends.id();
+            rig.raises(EventSubject::CompletionQueue(queue), CompletionQueueError)
+        })
+        .responder(witnesses_overrun)
+}
+
+fn overrun_is_fatal_to_the_queue_pair<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::SPECIFICATION)
+        .requester(|rig| {
+            let end = overruns(rig)?;
+            rig.raises(end.subject(), QueuePairFatal)?;
+            end.reaches(Error)
+        })
+        .responder(witnesses_overrun)
+}

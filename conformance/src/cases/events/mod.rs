@@ -1,0 +1,3 @@
+//! Asynchronous events.
+
+groups!(causes, delivery);

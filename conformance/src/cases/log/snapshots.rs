@@ -1,0 +1,89 @@
+//! Holds every back end to one set of snapshots.
+//!
+//! insta manages the files, from this module's unit tests on the simulator. The cases embed the
+//! same files, so that the `muslin` binary checks them with no checkout.
+
+use muslin::log::{Level, mask};
+
+use super::{logged, scenes};
+use crate::case::Subject;
+use crate::kit::*;
+
+macro_rules! snapshots {
+    ($($scene:ident at $level:ident),+ $(,)?) => {
+        pub(super) fn cases<B: Subject>() -> Vec<Case<B>> {
+            vec![$(
+                Draft::new(concat!("log/", stringify!($scene))).citing(source::MUSLIN).alone(|rig| {
+                    let file = include_str!(concat!("snapshots/", stringify!($scene), ".snap"));
+                    matches(&record(rig, Level::$level, scenes::$scene)?, file)
+                })
+            ),+]
+        }
+
+        $(
+            #[test]
+            fn $scene() {
+                tests::assert_snapshot(stringify!($scene), Level::$level, scenes::$scene);
+            }
+        )+
+    };
+}
+
+snapshots! {
+    every_level_and_line_gets_the_prefix at Poll,
+    successful_calls_are_logged_at_debug at Debug,
+    failed_queries_say_why at Warn,
+    failed_registrations_say_why at Warn,
+    failed_creations_say_why at Warn,
+    failed_moves_say_why at Warn,
+    failed_destroys_say_why at Warn,
+    failed_connects_say_why at Warn,
+}
+
+type Scene<B> = fn(&Rig<B>) -> Checked;
+
+fn record<B: Backend>(rig: &Rig<B>, level: Level, scene: Scene<B>) -> Checked<String> {
+    Ok(mask(&logged(&rig.host, level, || scene(rig))?))
+}
+
+fn matches(log: &str, file: &str) -> Checked {
+    // insta's header lies between two lines of dashes.
+    let expected: Vec<_> = file.lines().skip(1).skip_while(|line| *line != "---").skip(1).collect();
+    let actual: Vec<_> = log.lines().collect();
+    for index in 0..expected.len().max(actual.len()) {
+        let [expected, actual] =
+            [&expected, &actual].map(|lines| lines.get(index).unwrap_or(&"no line"));
+        if actual != expected {
+            return Err(fail(format!("line {} of the masked log", index + 1), expected, actual));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use muslin_sim::{SimHost, World};
+
+    use super::*;
+    use crate::DeviceChoice;
+
+    pub(super) fn assert_snapshot(name: &str, level: Level, scene: Scene<SimHost>) {
+        let mut world = World::new(0);
+        let log = world.host("host", move |host| {
+            record(&Rig::open(&host, &DeviceChoice::default(), None)?, level, scene)
+        });
+        world.run().unwrap();
+        insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
+            insta::assert_snapshot!(name, log.join().unwrap().unwrap());
+        });
+    }
+
+    #[test]
+    fn a_changed_missing_or_surplus_line_does_not_match() {
+        let file = "---\nsource: here.rs\n---\none\ntwo\n";
+        assert!(matches("one\ntwo\n", file).is_ok());
+        for log in ["one\n2\n", "one\n", "one\ntwo\nthree\n", ""] {
+            assert!(matches(log, file).is_err(), "{log:?}");
+        }
+    }
+}

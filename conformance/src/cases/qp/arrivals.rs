@@ -1,0 +1,99 @@
+//! What each state does with arriving packets.
+
+use muslin::QueuePairState::{Error, Init, ReadyToReceive, ReadyToSend, Reset};
+use muslin::{Access, CompletionStatus, QueuePairAttributes, QueuePairState, SendRequest};
+
+use crate::kit::*;
+
+cases!("qp":
+    packets_are_dropped_in_reset,
+    packets_are_dropped_in_init,
+    packets_are_dropped_in_error,
+    packets_are_served_in_rtr,
+    early_request_is_served_once_the_peer_is_ready,
+    access_granted_in_rts_takes_effect,
+);
+
+fn drops_packets<B: Backend>(case: Draft<B>, state: QueuePairState) -> Case<B> {
+    case.citing(source::RXE)
+        .requester(|rig| {
+            let end = rig.build().impatient().meet()?.ready()?;
+            end.fails(end.word_write(1), CompletionStatus::RetryExceeded)?;
+            rig.sync()
+        })
+        .responder(move |rig| {
+            let end = rig.build().meet()?;
+            end.walk_to(state)?;
+            rig.sync()?;
+            rig.sync()?;
+            end.is_in(state)?;
+            end.is_untouched()
+        })
+}
+
+fn packets_are_dropped_in_reset<B: Backend>(case: Draft<B>) -> Case<B> {
+    drops_packets(case, Reset)
+}
+
+fn packets_are_dropped_in_init<B: Backend>(case: Draft<B>) -> Case<B> {
+    drops_packets(case, Init)
+}
+
+fn packets_are_dropped_in_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    drops_packets(case, Error)
+}
+
+fn packets_are_served_in_rtr<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::RXE)
+        .requester(|rig| {
+            let end = rig.build().meet()?.ready()?;
+            end.run(SendRequest::read(end.entry(64, 8), end.remote(64)))?;
+            end.run(end.word_write(1))?;
+            end.run(SendRequest::send(end.entry(0, 8)))?;
+            end.holds(&[landed(64, 64, 8)])
+        })
+        .responder(|rig| {
+            let end = rig.build().meet()?;
+            end.walk_to(ReadyToReceive)?;
+            end.post_receive(1, 0, 8)?;
+            rig.sync()?;
+            end.received(1)?;
+            end.is_in(ReadyToReceive)?;
+            end.holds(&[landed(0, 0, 16)])
+        })
+}
+
+fn early_request_is_served_once_the_peer_is_ready<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::RXE)
+        .requester(|rig| {
+            let end = rig.build().meet()?;
+            end.walk_to(ReadyToSend)?;
+            end.post(end.word_write(1).signaled())?;
+            end.stays_quiet()?;
+            rig.sync()?;
+            end.sent(1)?;
+            rig.sync()
+        })
+        .responder(|rig| {
+            let end = rig.build().meet()?;
+            rig.sync()?;
+            end.walk_to(ReadyToReceive)?;
+            rig.sync()?;
+            end.holds(&[landed(8, 8, 8)])
+        })
+}
+
+fn access_granted_in_rts_takes_effect<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::STATE_TABLE)
+        .requester(|rig| {
+            let end = rig.link()?;
+            rig.sync()?;
+            end.run(end.word_write(0)).map(drop)
+        })
+        .responder(|rig| {
+            let end = rig.build().options(|options| options.access(Access::empty())).connect()?;
+            let grant = QueuePairAttributes::to(ReadyToSend).access(Access::REMOTE_WRITE);
+            end.queue_pair.modify(&grant)?;
+            rig.sync()
+        })
+}

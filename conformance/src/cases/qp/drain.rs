@@ -1,0 +1,85 @@
+//! SQD: the send queue pauses, and the rest carries on.
+
+use muslin::QueuePairState::{Error, ReadyToSend, Reset, SendQueueDrain};
+use muslin::{CompletionStatus, QueuePairAttributes};
+
+use crate::kit::*;
+
+cases!("qp":
+    sqd_holds_new_sends,
+    sqd_still_serves_the_peer,
+    leaving_sqd_starts_the_held_sends,
+    sqd_loses_and_repeats_nothing,
+    idle_sqd_can_be_left,
+    error_flushes_the_sends_held_in_sqd,
+);
+
+fn sqd_holds_new_sends<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::RXE)
+        .requester(|rig| {
+            let end = rig.link()?;
+            end.enter(SendQueueDrain)?;
+            end.post(end.word_write(0).signaled())?;
+            end.stays_quiet()?;
+            end.is_in(SendQueueDrain)?;
+            rig.sync()
+        })
+        .responder(ends_up_with([]))
+}
+
+fn sqd_still_serves_the_peer<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::RXE).requester(sends_words(2)).responder(|rig| {
+        let end = rig.link()?;
+        end.enter(SendQueueDrain)?;
+        end.receives_words(2)
+    })
+}
+
+fn leaving_sqd_starts_the_held_sends<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::SPECIFICATION)
+        .requester(|rig| {
+            let end = rig.link()?;
+end.drain()?;
+            end.post(end.word_write(1).signaled())?;
+            rig.linger();
+            end.queue_pair.modify(&QueuePairAttributes::to(ReadyToSend))?;
+            end.sent(1).map(drop)
+        })
+        .responder(serves)
+}
+
+fn sqd_loses_and_repeats_nothing<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::RXE)
+        .requester(|rig| {
+            let end = rig.link()?;
+            (0..6).try_for_each(|n| end.post(end.word_write(n).signaled()))?;
+            end.drain()?;
+            end.post(end.word_write(6).signaled())?;
+            end.queue_pair.modify(&QueuePairAttributes::to(ReadyToSend))?;
+            end.post(end.word_write(7).signaled())?;
+            end.all_sent(0..8)?;
+            end.stays_quiet()?;
+            rig.sync()
+        })
+        .responder(ends_up_with([landed(0, 0, 72)]))
+}
+
+fn idle_sqd_can_be_left<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::STATE_TABLE).alone(|rig| {
+        each([ReadyToSend, Reset], |state| {
+            let end = rig.build().in_state(SendQueueDrain)?;
+            rig.linger();
+            end.queue_pair.modify(&QueuePairAttributes::to(state))?;
+            end.is_in(state)
+        })
+    })
+}
+
+fn error_flushes_the_sends_held_in_sqd<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::RXE).alone(|rig| {
+        let end = rig.build().in_state(SendQueueDrain)?;
+        end.post(end.word_write(1))?;
+        end.enter(Error)?;
+        end.send_ends(1, CompletionStatus::Flushed)
+    })
+}

@@ -1,0 +1,190 @@
+//! Which moves there are, and which values they refuse.
+
+use muslin::QueuePairState::{
+    Error, Init, ReadyToReceive, ReadyToSend, Reset, SendQueueDrain, SendQueueError,
+};
+use muslin::{Access, ErrorKind, Mtu, Path, QueuePairAttributes, QueuePairState};
+
+use crate::kit::*;
+
+cases!("qp":
+    reports_each_state_on_the_way_to_rts,
+    no_state_can_be_skipped,
+    no_move_goes_back_but_to_reset,
+    rtr_cannot_be_entered_twice,
+    reset_cannot_move_to_error,
+    error_is_left_only_through_reset,
+    sqe_cannot_be_asked_for,
+    any_state_moves_to_reset,
+    any_state_but_reset_moves_to_error,
+    move_with_no_state_stays_put,
+    refused_move_changes_nothing,
+    unknown_port_is_refused,
+    unknown_mtu_is_refused,
+    timeout_over_31_is_refused,
+    read_depths_over_the_limit_are_refused,
+    roce_path_needs_a_global_route,
+    path_from_an_empty_gid_slot_is_refused,
+);
+
+/// Checks that the move from `from` to `to` is refused once `spoil` has changed it.
+#[track_caller]
+fn refuses<B: Backend>(
+    rig: &Rig<B>,
+    from: QueuePairState,
+    to: QueuePairState,
+    spoil: impl FnOnce(QueuePairAttributes) -> QueuePairAttributes,
+) -> Checked {
+    let end = rig.build().in_state(from)?;
+    let moved = end.queue_pair.modify(&spoil(end.step_to(to)));
+    refused("the move", moved, ErrorKind::InvalidArgument)?;
+    end.is_in(from)
+}
+
+fn no_such_moves<B: Backend>(
+    case: Draft<B>,
+    moves: &'static [(QueuePairState, QueuePairState)],
+) -> Case<B> {
+    case.citing(source::STATE_TABLE)
+        .alone(move |rig| each(moves, |&(from, to)| refuses(rig, from, to, |step| step)))
+}
+
+fn always_enters<B: Backend>(rig: &Rig<B>, to: QueuePairState, from: &[QueuePairState]) -> Checked {
+    each(from, |&from| {
+        let end = rig.build().in_state(from)?;
+        end.enter(to)?;
+        end.is_in(to)
+    })
+}
+
+fn reports_each_state_on_the_way_to_rts<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::MODIFY_QP).alone(|rig| {
+        let end = rig.build().in_state(Reset)?;
+        each([Init, ReadyToReceive, ReadyToSend], |state| {
+            end.enter(state)?;
+            end.is_in(state)
+        })
+    })
+}
+
+fn no_state_can_be_skipped<B: Backend>(case: Draft<B>) -> Case<B> {
+    const MOVES: &[(QueuePairState, QueuePairState)] = &[
+        (Reset, ReadyToReceive),
+        (Reset, ReadyToSend),
+        (Reset, SendQueueDrain),
+        (Init, ReadyToSend),
+        (Init, SendQueueDrain),
+        (ReadyToReceive, SendQueueDrain),
+    ];
+    no_such_moves(case, MOVES)
+}
+
+fn no_move_goes_back_but_to_reset<B: Backend>(case: Draft<B>) -> Case<B> {
+    no_such_moves(case, &[(ReadyToReceive, Init), (ReadyToSend, Init), (ReadyToSend, ReadyToReceive)])
+}
+
+fn rtr_cannot_be_entered_twice<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::STATE_TABLE).alone(|rig| {
+        refuses(rig, ReadyToReceive, ReadyToReceive, |step| step)?;
+        refuses(rig, ReadyToReceive, ReadyToReceive, |_| QueuePairAttributes::to(ReadyToReceive))
+    })
+}
+
+fn reset_cannot_move_to_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    no_such_moves(case, &[(Reset, Error)])
+}
+
+fn error_is_left_only_through_reset<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::STATE_TABLE).alone(|rig| {
+        each([Init, ReadyToReceive, ReadyToSend, SendQueueDrain], |to| {
+            refuses(rig, Error, to, |step| step)?;
+            refuses(rig, Error, to, |_| QueuePairAttributes::to(to))
+        })
+    })
+}
+
+fn sqe_cannot_be_asked_for<B: Backend>(case: Draft<B>) -> Case<B> {
+    no_such_moves(case, &[(Init, SendQueueError), (ReadyToSend, SendQueueError)])
+}
+
+fn any_state_moves_to_reset<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::STATE_TABLE)
+        .alone(|rig| always_enters(rig, Reset, &[Reset, Init, ReadyToReceive, ReadyToSend, Error]))
+}
+
+fn any_state_but_reset_moves_to_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::STATE_TABLE).alone(|rig| {
+        always_enters(rig, Error, &[Init, ReadyToReceive, ReadyToSend, SendQueueDrain, Error])
+    })
+}
+
+fn move_with_no_state_stays_put<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::LINUX_CORE).alone(|rig| {
+        each([Init, ReadyToSend], |state| {
+            let end = rig.build().in_state(state)?;
+            end.queue_pair.modify(&QueuePairAttributes::default().access(Access::REMOTE_READ))?;
+            equal("the access", end.queue_pair.query()?.access, Some(Access::REMOTE_READ))?;
+            end.is_in(state)
+        })
+    })
+}
+
+fn refused_move_changes_nothing<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::MODIFY_QP).alone(|rig| {
+        let end = rig.build().in_state(ReadyToReceive)?;
+        let before = end.queue_pair.query()?;
+        let valid = end.plan.ready_to_send.access(Access::REMOTE_READ).min_rnr_timer(3);
+        each([("a surplus", valid.qkey(1)), ("a bad value", valid.max_rd_atomic(255))], |(_, step)| {
+            refused("the move", end.queue_pair.modify(&step), ErrorKind::InvalidArgument)?;
+            ensure("every attribute is as before", end.queue_pair.query()? == before)
+        })
+    })
+}
+
+fn unknown_port_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::LINUX_CORE).alone(|rig| {
+        each([0, rig.device.port_count + 1], |port| refuses(rig, Reset, Init, |step| step.port(port)))
+    })
+}
+
+fn unknown_mtu_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::RXE).alone(|rig| {
+        let too_large = Mtu::from_code(Mtu::Bytes4096.code() + 1);
+        refuses(rig, Init, ReadyToReceive, |step| step.path_mtu(too_large))
+    })
+}
+
+fn timeout_over_31_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::RXE)
+        .alone(|rig| refuses(rig, ReadyToReceive, ReadyToSend, |step| step.timeout(32)))
+}
+
+fn read_depths_over_the_limit_are_refused<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::RXE).alone(|rig| {
+        let over = |limit: u32| {
+            u8::try_from(limit + 1).map_err(|_| Stop::Skipped("no depth is over the limit".into()))
+        };
+        let started = over(rig.device.max_qp_init_rd_atom)?;
+        refuses(rig, ReadyToReceive, ReadyToSend, |step| step.max_rd_atomic(started))?;
+        let served = over(rig.device.max_qp_rd_atom)?;
+        refuses(rig, Init, ReadyToReceive, |step| step.max_dest_rd_atomic(served))
+    })
+}
+
+fn roce_path_needs_a_global_route<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::LINUX_CORE).needs(&[Capability::Roce]).alone(|rig| {
+        refuses(rig, Init, ReadyToReceive, |step| step.path(Path::local(rig.port_number, 1)))
+    })
+}
+
+fn path_from_an_empty_gid_slot_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::LINUX_CORE).needs(&[Capability::Roce]).alone(|rig| {
+        let empty = rig.empty_gid_slot()?;
+        refuses(rig, Init, ReadyToReceive, |mut step| {
+            if let Some(Path { route: Some(route), .. }) = &mut step.path {
+                route.source_index = empty;
+            }
+            step
+        })
+    })
+}

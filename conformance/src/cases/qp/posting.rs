@@ -1,0 +1,96 @@
+//! What each state does with a post.
+
+use muslin::CompletionStatus::Flushed;
+use muslin::QueuePairState::{Error, Init, ReadyToReceive, ReadyToSend, Reset};
+use muslin::{ErrorKind, ReceiveRequest, SendRequest};
+
+use crate::kit::*;
+
+cases!("qp":
+    receive_is_refused_in_reset,
+    receives_posted_before_rts_are_kept,
+    send_is_refused_before_rts,
+    send_refused_before_rts_never_runs,
+    send_posted_in_error_is_flushed,
+    receive_posted_in_error_is_flushed,
+);
+
+fn receive_is_refused_in_reset<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::PROVIDERS).alone(|rig| {
+        let end = rig.build().in_state(Reset)?;
+        let posted = end.queue_pair.post_receive(&ReceiveRequest::new(end.entry(0, 8)));
+        equal("the index", refused("the post", posted, ErrorKind::WrongState)?.index(), 0)
+    })
+}
+
+fn receives_posted_before_rts_are_kept<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::PROVIDERS)
+        .requester(|rig| {
+            let end = rig.build().meet()?.ready()?;
+            end.run(SendRequest::send(end.entry(0, 8)))?;
+            end.run(SendRequest::send(end.entry(8, 8))).map(drop)
+        })
+        .responder(|rig| {
+            let end = rig.build().meet()?;
+            end.enter(Init)?;
+            end.post_receive(1, 0, 8)?;
+            end.enter(ReadyToReceive)?;
+            end.post_receive(2, 8, 8)?;
+            end.enter(ReadyToSend)?;
+            rig.sync()?;
+            end.received(1)?;
+            end.received(2)?;
+            end.holds(&[landed(0, 0, 16)])
+        })
+}
+
+fn send_is_refused_before_rts<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::PROVIDERS).alone(|rig| {
+        each([Reset, Init, ReadyToReceive], |state| {
+            let end = rig.build().in_state(state)?;
+            let posted = end.queue_pair.post_send(&SendRequest::send(end.entry(0, 8)));
+            equal("the index", refused("the post", posted, ErrorKind::WrongState)?.index(), 0)?;
+            end.is_in(state)
+        })
+    })
+}
+
+fn send_refused_before_rts_never_runs<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::POST_SEND)
+        .requester(|rig| {
+            let end = rig.build().meet()?;
+            end.walk_to(ReadyToReceive)?;
+            let early = end.queue_pair.post_send(&end.word_write(0));
+            refused("the post", early, ErrorKind::WrongState)?;
+            end.enter(ReadyToSend)?;
+            rig.sync()?;
+            end.run(end.word_write(1))?;
+            rig.sync()
+        })
+        .responder(|rig| {
+            let end = rig.build().meet()?.ready()?;
+            rig.sync()?;
+            end.holds(&[landed(8, 8, 8)])
+        })
+}
+
+fn send_posted_in_error_is_flushed<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::UNIT_TEST)
+        .requester(|rig| {
+            let end = rig.link()?;
+            end.enter(Error)?;
+            end.run_to(end.word_write(1), Flushed)?;
+            rig.linger();
+            rig.sync()
+        })
+        .responder(ends_up_with([]))
+}
+
+fn receive_posted_in_error_is_flushed<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::UNIT_TEST).alone(|rig| {
+        let end = rig.build().in_state(Error)?;
+        rig.linger();
+        end.post_receive(1, 0, 8)?;
+        end.receive_ends(1, &[Flushed])
+    })
+}

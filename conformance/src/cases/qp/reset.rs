@@ -1,0 +1,113 @@
+//! RESET: queued work is forgotten, and the queue pair can be used again.
+
+use muslin::CompletionStatus::{Flushed, RemoteAccess};
+use muslin::QueuePairState::{Error, Init, Reset};
+
+use crate::kit::*;
+
+cases!("qp":
+    reset_completes_no_receive,
+    reset_completes_no_send,
+    reset_purges_unpolled_completions,
+    reset_empties_the_receive_queue,
+    reset_empties_the_send_queue,
+    can_be_connected_again_after_an_error,
+    can_be_connected_to_another_peer_after_reset,
+);
+
+fn reset_completes_no_receive<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::RXE).alone(|rig| {
+        let end = rig.build().in_state(Init)?;
+        end.post_receive(1, 0, 8)?;
+        end.enter(Reset)?;
+        end.stays_quiet()
+    })
+}
+
+fn reset_completes_no_send<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::RXE)
+        .requester(|rig| {
+            let end = rig.link()?;
+            end.post(end.word_send(0).signaled())?;
+            end.enter(Reset)?;
+            end.stays_quiet()
+        })
+        .responder(serves)
+}
+
+fn reset_purges_unpolled_completions<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::MLX5).alone(|rig| {
+        let end = rig.build().in_state(Init)?;
+        end.flush_receives(2)?;
+        end.receive_ends(0, &[Flushed])?;
+        rig.linger();
+        end.enter(Reset)?;
+        end.stays_quiet()
+    })
+}
+
+fn reset_empties_the_receive_queue<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::RXE).alone(|rig| {
+        let end = rig.build().in_state(Init)?;
+        let depth = end.receive_depth();
+        (0..depth).try_for_each(|n| end.post_receive(depth + n, 0, 8))?;
+        end.enter(Reset)?;
+        end.enter(Init)?;
+        end.flush_receives(depth)?;
+        (0..depth).try_for_each(|id| end.receive_ends(id, &[Flushed]))
+    })
+}
+
+fn reset_empties_the_send_queue<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::RXE)
+        .requester(|rig| {
+            let mut end = rig.link()?;
+            (0..end.send_depth()).try_for_each(|_| end.post(end.word_send(9)))?;
+            end.enter(Reset)?;
+            end.connect(&rig.options())?;
+            end.run(end.word_send(0))?;
+            end.stays_quiet()
+        })
+        .responder(|rig| {
+            serves(rig)?;
+            receives_words(1)(rig)
+        })
+}
+
+fn can_be_connected_again_after_an_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::STATE_TABLE)
+        .requester(|rig| {
+            let mut end = rig.link()?;
+            end.fails(end.stray_write(), RemoteAccess)?;
+            end.enter(Reset)?;
+            rig.sync()?;
+            end.connect(&rig.options())?;
+            end.run(end.word_send(0)).map(drop)
+        })
+        .responder(|rig| {
+            let mut end = rig.link()?;
+            rig.sync()?;
+            end.reaches(Error)?;
+            end.enter(Reset)?;
+            end.connect(&rig.options())?;
+            end.receives_words(1)
+        })
+}
+
+fn can_be_connected_to_another_peer_after_reset<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::STATE_TABLE)
+        .requester(|rig| {
+            let mut end = rig.link()?;
+            end.run(end.word_write(0))?;
+            end.enter(Reset)?;
+            end.connect(&rig.options())?;
+            end.run(end.word_write(1))?;
+            rig.sync()
+        })
+        .responder(|rig| {
+            let (first, second) = (rig.link()?, rig.link()?);
+            rig.sync()?;
+            first.holds(&[landed(0, 0, 8)])?;
+            second.holds(&[landed(8, 8, 8)])
+        })
+}

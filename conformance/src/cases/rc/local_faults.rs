@@ -1,0 +1,123 @@
+//! Requests whose own entries are wrong, alone or together with a second fault.
+
+use muslin::CompletionStatus::{LocalLength, LocalProtection, RemoteAccess, RemoteInvalidRequest};
+use muslin::QueuePairState::{Error, ReadyToSend};
+use muslin::{Access, CompletionStatus, SendRequest};
+
+use crate::kit::*;
+
+cases!("rc":
+    bad_source_is_a_local_protection_error,
+    bad_source_stops_the_requester_and_sends_nothing,
+    bad_destination_is_a_local_protection_error,
+    destination_needs_local_write,
+    atomic_with_a_short_entry_is_a_local_length_error,
+    atomic_with_a_long_entry_is_a_local_length_error,
+    bad_local_key_wins_over_a_bad_remote_key_on_a_write,
+    bad_remote_key_wins_over_a_bad_local_key_on_a_fetch,
+    misalignment_wins_over_bad_keys,
+);
+
+const PUSHES: &[Verb] = &[Verb::Send, Verb::Write];
+
+/// Runs `body` for each verb and flaw on a new connection, whose responder must carry on as before.
+fn spares_responder<B: Backend>(
+    case: Draft<B>,
+    verbs: &'static [Verb],
+    flaws: &'static [Flaw],
+    body: fn(&End<'_, B>, SendRequest<'_>) -> Checked,
+) -> Case<B> {
+    case.citing(source::UNIT_TEST)
+        .requester(move |rig| {
+            rig.each_verb(verbs, |verb| {
+                each(flaws, |flaw| {
+                    let end = rig.link()?;
+                    let forbidden = flaw.prepare(&end)?;
+                    rig.sync()?;
+                    body(&end, verb.request(forbidden.entry, end.remote(0)))?;
+                    forbidden.is_untouched()?;
+                    rig.sync()
+                })
+            })
+        })
+        .responder(move |rig| {
+            rig.each_verb(verbs, |verb| {
+                each(flaws, |_| {
+                    let end = rig.link()?;
+                    end.post_receive(1, 0, 8)?;
+                    rig.sync()?;
+                    rig.sync()?;
+                    end.stays_quiet()?;
+                    end.is_in(ReadyToSend)?;
+                    // The requester finds its fault only when the answer comes.
+                    if verb.is_atomic() { Ok(()) } else { end.is_untouched() }
+                })
+            })
+        })
+}
+
+fn bad_source_is_a_local_protection_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    spares_responder(case, PUSHES, &Flaw::GENERAL, |end, bad| end.run_to(bad, LocalProtection))
+}
+
+fn bad_source_stops_the_requester_and_sends_nothing<B: Backend>(case: Draft<B>) -> Case<B> {
+    spares_responder(case, PUSHES, &Flaw::GENERAL, |end, bad| {
+        end.post(bad)?;
+        ensure("it fails", end.rig.next_completion(&end.sends)?.result().is_err())?;
+        end.reaches(Error)
+    })
+}
+
+fn bad_destination_is_a_local_protection_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    spares_responder(case, Verb::FETCHES, &Flaw::GENERAL, |end, bad| end.fails(bad, LocalProtection))
+}
+
+fn destination_needs_local_write<B: Backend>(case: Draft<B>) -> Case<B> {
+    let flaws = &[Flaw::Lacks(Access::LOCAL_WRITE)];
+    spares_responder(case, Verb::FETCHES, flaws, |end, bad| end.fails(bad, LocalProtection))
+}
+
+fn atomic_with_an_entry_of<B: Backend>(case: Draft<B>, length: usize) -> Case<B> {
+    harmless(case.citing(source::UNIT_TEST).needs(&[Capability::Atomics]), move |end| {
+        end.fails(Verb::FetchAdd.request(end.entry(0, length), end.remote(0)), LocalLength)
+    })
+}
+
+fn atomic_with_a_short_entry_is_a_local_length_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    atomic_with_an_entry_of(case, 7)
+}
+
+fn atomic_with_a_long_entry_is_a_local_length_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    atomic_with_an_entry_of(case, 9)
+}
+
+/// A case in which both keys are unknown, and the target is `offset` bytes into a word.
+fn with_two_bad_keys<B: Backend>(
+    case: Cited<B>,
+    verbs: &'static [Verb],
+    offset: usize,
+    status: CompletionStatus,
+) -> Case<B> {
+    case.requester(move |rig| {
+        rig.each_verb(verbs, |verb| {
+            let end = rig.link()?;
+            let mut target = end.remote(offset);
+            target.key.0 ^= 0xff;
+            end.fails(verb.request(Flaw::UnknownKey.prepare(&end)?.entry, target), status)
+        })
+    })
+    .responder(move |rig| rig.each_verb(verbs, |_| serves(rig)))
+}
+
+fn bad_local_key_wins_over_a_bad_remote_key_on_a_write<B: Backend>(case: Draft<B>) -> Case<B> {
+    with_two_bad_keys(case.citing(source::UNIT_TEST), &[Verb::Write], 0, LocalProtection)
+}
+
+fn bad_remote_key_wins_over_a_bad_local_key_on_a_fetch<B: Backend>(case: Draft<B>) -> Case<B> {
+    with_two_bad_keys(case.citing(source::UNIT_TEST), Verb::FETCHES, 0, RemoteAccess)
+}
+
+fn misalignment_wins_over_bad_keys<B: Backend>(case: Draft<B>) -> Case<B> {
+    let case = case.citing(source::UNIT_TEST).needs(&[Capability::Atomics]);
+    with_two_bad_keys(case, Verb::ATOMICS, 1, RemoteInvalidRequest)
+}

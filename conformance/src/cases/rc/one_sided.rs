@@ -1,0 +1,103 @@
+//! Writes and reads.
+
+use muslin::{CompletionOpcode, QueuePairState, RemoteAddress, RemoteKey, SendRequest};
+
+use crate::kit::*;
+
+cases!("rc":
+    write_changes_only_its_target,
+    write_completion_reports_the_request,
+    read_fills_only_its_entry,
+    read_completion_reports_the_length,
+    read_sees_what_the_peer_stored,
+    one_sided_requests_take_no_receive,
+    empty_write_and_read_check_no_remote_key,
+    empty_entry_checks_no_local_key,
+);
+
+fn write_changes_only_its_target<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::POST_SEND)
+        .requester(|rig| {
+            let end = rig.link()?;
+            end.run(SendRequest::write(end.entry(16, 100), end.remote(200)))?;
+            end.is_untouched()?;
+            rig.sync()
+        })
+        .responder(ends_up_with([landed(200, 16, 100)]))
+}
+
+fn write_completion_reports_the_request<B: Backend>(case: Draft<B>) -> Case<B> {
+    served(case.citing(source::POLL_CQ), |end| {
+        end.reports(end.run(end.word_write(7))?, CompletionOpcode::Write)
+    })
+}
+
+fn read_fills_only_its_entry<B: Backend>(case: Draft<B>) -> Case<B> {
+    harmless(case.citing(source::POST_SEND), |end| {
+        end.run(SendRequest::read(end.entry(16, 100), end.remote(200)))?;
+        end.holds(&[landed(16, 200, 100)])
+    })
+}
+
+fn read_completion_reports_the_length<B: Backend>(case: Draft<B>) -> Case<B> {
+    served(case.citing(source::POLL_CQ), |end| {
+        let completion = end.run(SendRequest::read(end.entry(0, 100), end.remote(0)))?;
+        end.reports(completion, CompletionOpcode::Read)?;
+        equal("the length", completion.length(), 100)
+    })
+}
+
+fn read_sees_what_the_peer_stored<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::POST_SEND)
+        .requester(|rig| {
+            let end = rig.link()?;
+            each(1..4, |value| {
+                rig.sync()?;
+                end.run(SendRequest::read(end.entry(0, 8), end.remote(0)))?;
+                equal("the word", end.memory.load_acquire(0)?, value)?;
+                rig.sync()
+            })
+        })
+        .responder(|rig| {
+            let end = rig.link()?;
+            each(1..4, |value| {
+                end.memory.store_release(0, value)?;
+                rig.sync()?;
+                rig.sync()
+            })
+        })
+}
+
+fn one_sided_requests_take_no_receive<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::POST_SEND)
+        .requester(|rig| {
+            let end = rig.link()?;
+            rig.each_verb(Verb::ONE_SIDED, |verb| {
+                end.run(verb.request(end.entry(64, 8), end.remote(64))).map(drop)
+            })?;
+            end.run(SendRequest::send(end.entry(0, 5))).map(drop)
+        })
+        .responder(|rig| {
+            let end = rig.link()?;
+            end.post_receive(1, 0, 8)?;
+            rig.each_verb(Verb::ONE_SIDED, |_| Ok(()))?;
+            equal("the length of the first message", end.received(1)?.length(), 5)?;
+            end.stays_quiet()
+        })
+}
+
+fn empty_write_and_read_check_no_remote_key<B: Backend>(case: Draft<B>) -> Case<B> {
+    harmless(case.citing(source::UNIT_TEST), |end| {
+        let nowhere = RemoteAddress { address: 1, key: RemoteKey(0xdead_beef) };
+        each([Verb::Write, Verb::Read], |verb| end.run(verb.request(NO_ENTRIES, nowhere)).map(drop))?;
+        end.is_in(QueuePairState::ReadyToSend)
+    })
+}
+
+fn empty_entry_checks_no_local_key<B: Backend>(case: Draft<B>) -> Case<B> {
+    harmless(case.citing(source::UNIT_TEST), |end| {
+        let mut entry = Flaw::UnknownKey.prepare(end)?.entry;
+        entry.length = 0;
+        each([Verb::Write, Verb::Read], |verb| end.run(verb.request(entry, end.remote(0))).map(drop))
+    })
+}

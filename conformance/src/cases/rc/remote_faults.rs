@@ -1,0 +1,190 @@
+//! Requests that the responder turns down.
+
+use muslin::CompletionStatus::{
+    Flushed, LocalAccess, LocalProtection, RemoteAccess, RemoteInvalidRequest, Success,
+};
+use muslin::QueuePairState::Error;
+use muslin::{Mtu, SendRequest};
+
+use crate::kit::*;
+
+cases!("rc":
+    unknown_remote_key_is_an_access_error,
+    stale_remote_key_is_an_access_error,
+    target_before_the_region_is_an_access_error,
+    target_across_the_end_is_an_access_error,
+    target_in_another_domain_is_an_access_error,
+    region_without_the_permission_is_an_access_error,
+    long_request_past_the_end_is_an_access_error,
+    write_with_immediate_to_a_bad_target_is_an_access_error,
+    write_with_immediate_to_a_bad_target_fails_its_receive,
+    queue_pair_without_the_permission_is_an_invalid_request,
+    misaligned_atomic_is_an_invalid_request,
+    misaligned_atomic_stops_both_ends,
+    reads_beyond_the_own_depth_wait_their_turn,
+    read_from_a_peer_that_serves_none_is_an_invalid_request,
+    reads_beyond_the_peers_depth_succeed_or_are_invalid,
+);
+
+/// Each verb is aimed at a target with `flaw`. Both ends go to ERR, with their memory as it was.
+/// Then `aftermath` looks at the responder, which has receive 1 posted.
+fn is_access_error<B: Backend>(
+    case: Draft<B>,
+    verbs: &'static [Verb],
+    flaw: fn(Verb) -> Flaw,
+    aftermath: fn(&End<'_, B>) -> Checked,
+) -> Case<B> {
+    case.citing(source::UNIT_TEST)
+        .requester(move |rig| {
+            rig.each_verb(verbs, |verb| {
+                let end = rig.link()?;
+                end.fails(verb.request(end.entry(0, 8), rig.hear_address()?), RemoteAccess)?;
+                end.is_untouched()?;
+                rig.sync()
+            })
+        })
+        .responder(move |rig| {
+            rig.each_verb(verbs, |verb| {
+                let end = rig.link()?;
+                end.post_receive(1, 0, 8)?;
+                let forbidden = flaw(verb).prepare(&end)?;
+                rig.tell_address(forbidden.remote)?;
+                is_stopped(&end)?;
+                forbidden.is_untouched()?;
+                aftermath(&end)
+            })
+        })
+}
+
+fn stops_one_sided_requests<B: Backend>(case: Draft<B>, flaw: fn(Verb) -> Flaw) -> Case<B> {
+    is_access_error(case, Verb::ONE_SIDED, flaw, |end| end.receive_ends(1, &[Flushed]))
+}
+
+/// Meets the requester after its failure, and checks that the responder is in ERR and untouched.
+#[track_caller]
+fn is_stopped<B: Backend>(end: &End<'_, B>) -> Checked {
+    end.rig.sync()?;
+    end.reaches(Error)?;
+    end.is_untouched()
+}
+
+fn unknown_remote_key_is_an_access_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    stops_one_sided_requests(case, |_| Flaw::UnknownKey)
+}
+
+fn stale_remote_key_is_an_access_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    stops_one_sided_requests(case, |_| Flaw::StaleKey)
+}
+
+fn target_before_the_region_is_an_access_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    stops_one_sided_requests(case, |_| Flaw::BeforeStart)
+}
+
+fn target_across_the_end_is_an_access_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    stops_one_sided_requests(case, |_| Flaw::AcrossEnd)
+}
+
+fn target_in_another_domain_is_an_access_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    stops_one_sided_requests(case, |_| Flaw::OtherDomain)
+}
+
+fn region_without_the_permission_is_an_access_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    stops_one_sided_requests(case, |verb| Flaw::Lacks(verb.permission()))
+}
+
+fn long_request_past_the_end_is_an_access_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    const VERBS: [Verb; 2] = [Verb::Write, Verb::Read];
+    case.citing(source::UNIT_TEST)
+        .requester(|rig| {
+            each(VERBS, |verb| {
+                let end = rig.build().options(|options| options.mtu(Mtu::Bytes256)).connect()?;
+                end.fails(verb.request(end.entry(0, LENGTH), end.remote(1)), RemoteAccess)
+            })
+        })
+        .responder(|rig| each(VERBS, |_| rig.link()?.reaches(Error)))
+}
+
+fn write_with_immediate_to_a_bad_target_is_an_access_error<B: Backend>(case: Draft<B>) -> Case<B> {
+    is_access_error(case, &[Verb::WriteWithImmediate], |_| Flaw::UnknownKey, |_| Ok(()))
+}
+
+fn write_with_immediate_to_a_bad_target_fails_its_receive<B: Backend>(case: Draft<B>) -> Case<B> {
+    let aftermath = |end: &End<'_, B>| end.receive_ends(1, &[LocalAccess, LocalProtection]);
+    is_access_error(case, &[Verb::WriteWithImmediate], |_| Flaw::UnknownKey, aftermath)
+}
+
+fn queue_pair_without_the_permission_is_an_invalid_request<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::RXE)
+        .requester(|rig| {
+            rig.each_verb(Verb::ONE_SIDED, |verb| {
+                let end = rig.link()?;
+                end.fails(verb.request(end.entry(0, 8), end.remote(0)), RemoteInvalidRequest)?;
+                rig.sync()
+            })
+        })
+        .responder(|rig| {
+            rig.each_verb(Verb::ONE_SIDED, |verb| {
+                let access = rig.full_access() - verb.permission();
+                is_stopped(&rig.build().options(|options| options.access(access)).connect()?)
+            })
+        })
+}
+
+fn misaligned_atomic_is_an_invalid_request<B: Backend>(case: Draft<B>) -> Case<B> {
+    harmless(case.citing(source::UNIT_TEST).needs(&[Capability::Atomics]), |end| {
+        end.run_to(Verb::CompareSwap.request(end.entry(0, 8), end.remote(1)), RemoteInvalidRequest)
+    })
+}
+
+fn misaligned_atomic_stops_both_ends<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::SPECIFICATION)
+        .needs(&[Capability::Atomics])
+        .requester(adds_to_a_misaligned_word)
+        .responder(|rig| is_stopped(&rig.link()?))
+}
+
+/// Posts 8 reads that together copy all of the peer's memory.
+fn post_reads<B: Backend>(end: &End<'_, B>) -> Checked {
+    const PART: usize = LENGTH / 8;
+    let read = |n| SendRequest::read(end.entry(n * PART, PART), end.remote(n * PART)).id(n as u64);
+    Ok(end.queue_pair.post_send_chain(&std::array::from_fn::<_, 8, _>(|n| read(n).signaled()))?)
+}
+
+fn reads_beyond_the_own_depth_wait_their_turn<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::RXE)
+        .requester(|rig| {
+            let end = rig.link()?;
+            post_reads(&end)?;
+            end.all_sent(0..8)?;
+            end.holds(&[landed(0, 0, LENGTH)])
+        })
+        .responder(|rig| rig.build().options(|options| options.read_depth(1)).connect().map(drop))
+}
+
+fn read_from_a_peer_that_serves_none_is_an_invalid_request<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::SPECIFICATION)
+        .requester(reads_from_a_peer_that_serves_none)
+        .responder(|rig| is_stopped(&serves_reads(rig, 0)?))
+}
+
+fn reads_beyond_the_peers_depth_succeed_or_are_invalid<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::SPECIFICATION)
+        .needs(&[Capability::ReadDepth])
+        .requester(|rig| {
+            let end = rig.build().meet()?.ready()?;
+            post_reads(&end)?;
+            // A responder that answers each read before the next one comes sees no excess.
+            let mut allowed: &[_] = &[Success, RemoteInvalidRequest];
+            for id in 0..8 {
+                let completion = rig.next_completion(&end.sends)?;
+                equal("the id", completion.id(), id)?;
+                one_of("the status", completion.status(), allowed)?;
+                match completion.status() {
+                    Success => end.includes(landed(512 * id as usize, 512 * id as usize, 512))?,
+                    _ => allowed = &[Flushed],
+                }
+            }
+            Ok(())
+        })
+        .responder(|rig| serves_reads(rig, 1).map(drop))
+}

@@ -1,0 +1,114 @@
+//! Requests that get no answer, or that start from the wrong sequence number.
+
+use std::time::Duration;
+
+use muslin::CompletionStatus::{RetryExceeded, Success};
+use muslin::QueuePairNumber;
+use muslin::QueuePairState::{ReadyToSend, Reset};
+
+use crate::kit::*;
+
+cases!("rc":
+    destroyed_peer_exhausts_the_retries,
+    wrong_queue_pair_number_exhausts_the_retries,
+    each_retry_waits_out_the_timeout,
+    retry_count_7_is_finite,
+    timeout_0_waits_for_ever,
+    psn_ahead_of_the_expected_exhausts_the_retries,
+    psn_behind_the_expected_is_not_executed,
+);
+
+/// A case whose responder connects, and then destroys its queue pair.
+fn with_peer_gone<B: Backend>(
+    case: Cited<B>,
+    [timeout, retries]: [u8; 2],
+    body: fn(&End<'_, B>) -> Checked,
+) -> Case<B> {
+    case.requester(move |rig| {
+        let end = rig.build().options(|o| o.timeout(timeout).retry_count(retries)).connect()?;
+        rig.sync()?;
+        body(&end)
+    })
+    .responder(|rig| {
+        rig.take_back(rig.link()?.queue_pair).destroy()?;
+        rig.sync()
+    })
+}
+
+fn destroyed_peer_exhausts_the_retries<B: Backend>(case: Draft<B>) -> Case<B> {
+    let case = case.citing(source::UNIT_TEST);
+    with_peer_gone(case, [10, 2], |end| end.fails(end.word_write(0), RetryExceeded))
+}
+
+fn each_retry_waits_out_the_timeout<B: Backend>(case: Draft<B>) -> Case<B> {
+    const TIMEOUT: Duration = Duration::from_nanos(4096 << 13);
+    with_peer_gone(case.citing(source::RXE), [13, 3], |end| {
+        // A timer that counts clock ticks may start a little early.
+        let least = 4 * TIMEOUT - TIMEOUT / 2;
+        end.rig.takes_at_least(least, || end.run_to(end.word_write(0), RetryExceeded))
+    })
+}
+
+fn retry_count_7_is_finite<B: Backend>(case: Draft<B>) -> Case<B> {
+    let case = case.citing(source::SPECIFICATION);
+    with_peer_gone(case, [10, 7], |end| end.fails(end.word_write(0), RetryExceeded))
+}
+
+fn timeout_0_waits_for_ever<B: Backend>(case: Draft<B>) -> Case<B> {
+    with_peer_gone(case.citing(source::RXE), [0, 0], |end| {
+        end.post(end.word_write(0).signaled())?;
+        (0..4).try_for_each(|_| end.stays_quiet())?;
+        end.is_in(ReadyToSend)
+    })
+}
+
+/// Meets the requester once it is done, and checks that the responder has noticed nothing.
+fn is_unmoved<B: Backend>(end: &End<'_, B>) -> Checked {
+    end.rig.sync()?;
+    end.is_in(ReadyToSend)?;
+    end.is_untouched()
+}
+
+fn wrong_queue_pair_number_exhausts_the_retries<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::UNIT_TEST)
+        .requester(|rig| {
+            let mut end = rig.build().impatient().meet()?;
+            let unused = rig.hear()?.iter().fold(0, |number, &byte| number << 8 | u32::from(byte));
+            end.plan.ready_to_receive.destination = Some(QueuePairNumber(unused));
+            let end = end.ready()?;
+            end.fails(end.word_write(0), RetryExceeded)?;
+            rig.sync()
+        })
+        .responder(|rig| {
+            let end = rig.build().meet()?;
+            // A made-up number could belong to another program.
+            let spare = rig.take_back(rig.build().in_state(Reset)?.queue_pair);
+            rig.tell(&spare.number().0.to_be_bytes())?;
+            spare.destroy()?;
+            is_unmoved(&end.ready()?)
+        })
+}
+
+/// A case whose requester starts at `psn`, where the responder expects 1000.
+fn starting_at<B: Backend>(case: Cited<B>, psn: u32, body: fn(&End<'_, B>) -> Checked) -> Case<B> {
+    case.requester(move |rig| {
+        let mut end = rig.build().impatient().options(|options| options.psn(1000)).meet()?;
+        end.plan.ready_to_send.send_psn = Some(psn);
+        body(&end.ready()?)?;
+        rig.sync()
+    })
+    .responder(|rig| is_unmoved(&rig.build().meet()?.ready()?))
+}
+
+fn psn_ahead_of_the_expected_exhausts_the_retries<B: Backend>(case: Draft<B>) -> Case<B> {
+    let case = case.citing(source::SPECIFICATION);
+    starting_at(case, 1100, |end| end.fails(end.word_write(0), RetryExceeded))
+}
+
+fn psn_behind_the_expected_is_not_executed<B: Backend>(case: Draft<B>) -> Case<B> {
+    starting_at(case.citing(source::SPECIFICATION), 900, |end| {
+        // The responder takes it for a duplicate, and its acknowledgement may pass for a real one.
+        end.post(end.word_write(0).signaled())?;
+        one_of("the status", end.rig.next_completion(&end.sends)?.status(), &[RetryExceeded, Success])
+    })
+}

@@ -1,0 +1,91 @@
+//! Whole roles that many cases share.
+
+use muslin::CompletionStatus::RemoteInvalidRequest;
+use muslin::prelude::*;
+
+use super::{Case, Checked, Cited, End, Landed, Rig, Verb};
+
+/// Connects, and leaves the rest to the device. It posts no receive.
+pub(crate) fn serves<B: Backend>(rig: &Rig<B>) -> Checked {
+    rig.link().map(drop)
+}
+
+/// Connects, waits for the peer's [`Rig::sync`], and checks that just `ranges` have landed.
+pub(crate) fn ends_up_with<B: Backend>(
+    ranges: impl AsRef<[Landed]>,
+) -> impl Fn(&Rig<B>) -> Checked {
+    move |rig| {
+        let end = rig.link()?;
+        rig.sync()?;
+        end.holds(ranges.as_ref())
+    }
+}
+
+/// Connects, and sends `count` messages: message `n` is word `n` of its memory.
+pub(crate) fn sends_words<B: Backend>(count: usize) -> impl Fn(&Rig<B>) -> Checked {
+    move |rig| {
+        let end = rig.link()?;
+        (0..count as u64).try_for_each(|n| end.run(end.word_send(n)).map(drop))
+    }
+}
+
+/// Connects, and checks that `count` messages arrive as [`sends_words`] sends them.
+pub(crate) fn receives_words<B: Backend>(count: usize) -> impl Fn(&Rig<B>) -> Checked {
+    move |rig| rig.link()?.receives_words(count)
+}
+
+/// Connects, and makes a completion queue overrun. The peer runs [`witnesses_overrun`].
+pub(crate) fn overruns<B: Backend>(rig: &Rig<B>) -> Checked<End<'_, B>> {
+    let queue = rig.keep(rig.context.create_completion_queue(2)?);
+    let capacity = queue.capacity();
+    let end = rig.build().depth(2 * capacity + 3).completions(&queue).connect()?;
+    // A device may have a spare entry or two. The message is the first request that may not fit.
+    let request = |n| if n == capacity { end.word_send(0) } else { end.word_write(1) };
+    let chain: Vec<_> = (0..2 * capacity + 2).map(|n| request(n).signaled()).collect();
+    end.queue_pair.post_send_chain(&chain)?;
+    rig.sync()?;
+    Ok(end)
+}
+
+pub(crate) fn witnesses_overrun<B: Backend>(rig: &Rig<B>) -> Checked {
+    receives_words(1)(rig)?;
+    rig.sync()
+}
+
+/// Connects, fails with an atomic on a misaligned word, and meets the peer's [`Rig::sync`].
+pub(crate) fn adds_to_a_misaligned_word<B: Backend>(rig: &Rig<B>) -> Checked {
+    let end = rig.link()?;
+    end.fails(Verb::FetchAdd.request(end.entry(0, 8), end.remote(4)), RemoteInvalidRequest)?;
+    rig.sync()
+}
+
+/// Connects to [`serves_reads`], fails with a read, and meets the peer's [`Rig::sync`].
+pub(crate) fn reads_from_a_peer_that_serves_none<B: Backend>(rig: &Rig<B>) -> Checked {
+    let end = rig.build().meet()?.ready()?;
+    end.fails(Verb::Read.request(end.entry(0, 8), end.remote(0)), RemoteInvalidRequest)?;
+    rig.sync()
+}
+
+/// Connects with room for `depth` reads, having told the peer of more.
+pub(crate) fn serves_reads<B: Backend>(rig: &Rig<B>, depth: u8) -> Checked<End<'_, B>> {
+    let mut end = rig.build().meet()?;
+    end.plan.ready_to_receive.max_dest_rd_atomic = Some(depth);
+    end.ready()
+}
+
+/// A case about the requester's end, whose peer only [`serves`].
+pub(crate) fn served<B: Backend>(
+    case: Cited<B>,
+    body: impl Fn(&End<'_, B>) -> Checked + Send + Sync + 'static,
+) -> Case<B> {
+    case.requester(move |rig| body(&rig.link()?)).responder(serves)
+}
+
+/// As [`served`], and the peer's memory must stay as it was.
+pub(crate) fn harmless<B: Backend>(
+    case: Cited<B>,
+    body: impl Fn(&End<'_, B>) -> Checked + Send + Sync + 'static,
+) -> Case<B> {
+    case.requester(move |rig| body(&rig.link()?).and_then(|()| rig.sync()))
+        .responder(ends_up_with([]))
+}

@@ -1,0 +1,210 @@
+//! Verdicts, from a stage that answers with outcomes written here.
+
+use std::cell::RefCell;
+use std::ops::RangeInclusive;
+
+use muslin_sim::SimHost;
+
+use super::*;
+use crate::Failure;
+use crate::kit::{Draft, source};
+
+use Outcome::{Passed, PeerLeft, Skipped};
+use Verdict::{Deviation, Differs, Fail, Pass, Skip};
+
+const NAME: &str = "rc/case";
+
+/// Gives each seed the take that `answer` makes for it.
+struct Scripted<F> {
+    seeds: Option<RangeInclusive<u64>>,
+    answer: F,
+    played: RefCell<Vec<u64>>,
+}
+
+impl<F: Fn(u64) -> Take<Outcome>> Stage for Scripted<F> {
+    type Host = SimHost;
+
+    const BACKEND: &'static str = "scripted";
+
+    fn simulation(&self) -> Option<Simulation> {
+        self.seeds.clone().map(|seeds| Simulation { profile: "strict".into(), seeds })
+    }
+
+    fn play<T: Send + 'static>(&self, seed: u64, _: Script<SimHost, T>) -> Take<T> {
+        self.played.borrow_mut().push(seed);
+        let take: Box<dyn std::any::Any> = Box::new((self.answer)(seed));
+        *take.downcast().expect("the runner plays only cases here")
+    }
+}
+
+#[derive(Default)]
+struct Trial {
+    seeds: Option<RangeInclusive<u64>>,
+    unverified: bool,
+    /// The keys of a known deviation, apart from its case and reason.
+    known: Option<&'static str>,
+}
+
+impl Trial {
+    fn knowing(keys: &'static str) -> Self {
+        Self { known: Some(keys), ..Self::default() }
+    }
+
+    /// The report, and the seeds that were played.
+    fn run(&self, answer: impl Fn(u64) -> Take<Outcome>) -> (CaseReport, Vec<u64>) {
+        let head = "version = 1\n[device]\ndescription = 'NIC'\nvendor_id = 0\n[[deviation]]";
+        let file = |keys| format!("{head}\ncase = '{NAME}'\nreason = 'a quirk'\n{keys}");
+        let runner = Runner {
+            stage: Scripted { seeds: self.seeds.clone(), answer, played: RefCell::default() },
+            choice: DeviceChoice::default(),
+            device: DeviceSummary::default(),
+            deviations: self.known.map(|keys| Deviations::parse(&file(keys), &[NAME]).unwrap()),
+        };
+        let rule = if self.unverified { source::SPECIFICATION } else { source::MUSLIN };
+        let report = runner.run(&Draft::new(NAME).citing(rule).on_host(|_| Ok(())));
+        (report, runner.stage.played.take())
+    }
+
+    fn report(&self, ends: &[Outcome]) -> CaseReport {
+        self.run(|_| take(ends)).0
+    }
+
+    fn verdict(&self, ends: &[Outcome]) -> Verdict {
+        self.report(ends).result
+    }
+}
+
+fn take(ends: &[Outcome]) -> Take<Outcome> {
+    let ends = ends.iter().cloned().map(Some).collect();
+    Take { ends, breakdown: None, log: "a line\n".into(), digest: None }
+}
+
+fn failed(actual: &str) -> Outcome {
+    let [check, expected, actual, location] =
+        ["the status", "Success", actual, "a.rs:1"].map(String::from);
+    Outcome::Failed(Failure { check, expected, actual, location })
+}
+
+fn skipped() -> Outcome {
+    Skipped("the device lacks atomics".into())
+}
+
+#[test]
+fn a_case_passes_only_if_every_role_does() {
+    let trial = Trial::default();
+    assert_eq!(trial.verdict(&[Passed, Passed]), Pass);
+    assert_eq!(trial.verdict(&[Passed, failed("Flushed")]), Fail);
+    assert_eq!(trial.verdict(&[Passed, PeerLeft]), Fail);
+    assert_eq!(trial.verdict(&[skipped(), failed("Flushed")]), Fail);
+}
+
+#[test]
+fn a_skip_is_no_pass_and_gives_its_reason() {
+    let report = Trial::default().report(&[PeerLeft, skipped()]);
+    assert_eq!((report.result, report.reason.as_str()), (Skip, "the device lacks atomics"));
+    assert_eq!(Trial::knowing("seen = 'Flushed'").verdict(&[skipped()]), Skip);
+}
+
+#[test]
+fn two_failing_roles_are_both_shown_with_the_log() {
+    let report = Trial::default().report(&[failed("Flushed"), failed("LocalLength")]);
+    insta::assert_snapshot!(format!("{}\n{report}", report.result), @r"
+    fail
+      reason    the status: expected Success, got Flushed; the status: expected Success, got LocalLength
+      check     requester: the status (a.rs:1)
+      expected  Success
+      actual    Flushed
+      check     responder: the status (a.rs:1)
+      expected  Success
+      actual    LocalLength
+      source    muslin's API documentation
+      log       a line
+    ");
+}
+
+#[test]
+fn only_a_failure_keeps_its_log() {
+    assert_eq!(Trial::default().report(&[Passed]).log, "");
+    assert_eq!(Trial::knowing("seen = 'Flushed'").report(&[failed("Flushed")]).log, "");
+}
+
+#[test]
+fn an_unverified_rule_excuses_a_device_and_not_the_simulator() {
+    let real = Trial { unverified: true, ..Trial::default() };
+    assert_eq!(real.verdict(&[failed("Flushed")]), Differs);
+    assert_eq!(real.verdict(&[Passed]), Pass);
+    assert_eq!(Trial { seeds: Some(0..=0), ..real }.verdict(&[failed("Flushed")]), Fail);
+}
+
+#[test]
+fn a_known_deviation_covers_only_what_was_seen() {
+    let trial = Trial::knowing("seen = 'Flushed'");
+    let report = trial.report(&[failed("Flushed"), PeerLeft]);
+    assert_eq!((report.result, report.reason.as_str()), (Deviation, "a quirk"));
+    assert_eq!(trial.verdict(&[failed("General")]), Fail);
+    assert_eq!(Trial { unverified: true, ..trial }.verdict(&[failed("General")]), Fail);
+
+    let of_check = |keys| Trial::knowing(keys).verdict(&[failed("Flushed")]);
+    assert_eq!(of_check("seen = 'Flushed'\ncheck = 'status'"), Deviation);
+    assert_eq!(of_check("seen = 'Flushed'\ncheck = 'state'"), Fail);
+}
+
+#[test]
+fn the_known_failure_of_one_role_does_not_hide_a_new_one_of_the_other() {
+    let ends = [failed("Flushed"), failed("General")];
+    assert_eq!(Trial::knowing("seen = 'Flushed'").verdict(&ends), Fail);
+    assert_eq!(Trial::knowing("seen = ['Flushed', 'General']").verdict(&ends), Deviation);
+}
+
+#[test]
+fn an_unexpected_pass_fails() {
+    let report = Trial::knowing("seen = 'Flushed'").report(&[Passed, Passed]);
+    assert_eq!(report.result, Fail);
+    assert!(report.reason.contains("remove the entry"), "{}", report.reason);
+}
+
+#[test]
+fn nothing_excuses_a_breakdown() {
+    let trial = Trial { unverified: true, ..Trial::knowing("seen = 'Flushed'") };
+    let (report, _) = trial.run(|_| Take {
+        ends: vec![Some(failed("Flushed")), None],
+        breakdown: Some("the responder panicked".into()),
+        ..take(&[])
+    });
+    assert_eq!((report.result, report.reason.as_str()), (Fail, "the responder panicked"));
+}
+
+#[test]
+fn seeds_run_up_to_the_first_that_fails() {
+    let trial = Trial { seeds: Some(5..=9), ..Trial::default() };
+    let (report, played) =
+        trial.run(|seed| take(&[if seed == 7 { failed("Flushed") } else { Passed }]));
+    assert_eq!((report.result, report.seed, played), (Fail, Some(7), vec![5, 6, 7]));
+
+    let (report, played) = trial.run(|seed| take(&[if seed == 6 { skipped() } else { Passed }]));
+    assert_eq!((report.result, report.seed, played.len()), (Skip, Some(6), 5));
+}
+
+#[test]
+fn the_digest_covers_every_seed_in_order() {
+    let trial = Trial { seeds: Some(0..=2), ..Trial::default() };
+    let digest = |digests: [u64; 3]| {
+        let answer = |seed| Take { digest: Some(digests[seed as usize]), ..take(&[Passed]) };
+        trial.run(answer).0.digest.unwrap()
+    };
+    for other in [[9, 2, 3], [1, 9, 3], [1, 2, 9], [2, 1, 3]] {
+        assert_ne!(digest([1, 2, 3]), digest(other));
+    }
+}
+
+#[test]
+fn soft_roce_is_known_by_its_numbers_and_not_by_its_name() {
+    let cases: Vec<_> = crate::all::<SimHost>().iter().map(|case| case.name).collect();
+    let has_deviations = |name: &str, vendor_id| {
+        let mut device = DeviceSummary::default();
+        (device.name, device.vendor_id) = (name.to_owned(), vendor_id);
+        Deviations::built_in(&device, &cases).unwrap().is_some()
+    };
+    assert!(has_deviations("storage_net", 0xff_ffff));
+    assert!(!has_deviations("rxe0", 0x2c9));
+}

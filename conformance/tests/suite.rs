@@ -1,0 +1,29 @@
+//! The shape of the suite as a whole.
+
+use std::collections::BTreeSet;
+
+use muslin_sim::SimHost;
+
+#[test]
+fn there_are_150_cases_with_unique_names_and_120_drive_a_device() {
+    let cases = muslin_conformance::all::<SimHost>();
+    let mut names = BTreeSet::new();
+    for case in &cases {
+        assert!(names.insert(case.name), "two cases are called {}", case.name);
+    }
+    assert!(names.len() >= 150, "{} cases", names.len());
+    assert!(cases.iter().filter(|case| case.drives_device()).count() >= 120);
+}
+
+#[test]
+fn each_group_runs_in_one_piece() {
+    let cases = muslin_conformance::all::<SimHost>();
+    let mut groups: Vec<_> =
+        cases.iter().map(|case| case.name.split_once('/').unwrap().0).collect();
+    groups.dedup();
+    groups.sort_unstable();
+    assert_eq!(
+        groups,
+        ["cq", "descriptor", "devices", "events", "log", "mr", "qp", "rc", "status"]
+    );
+}
