@@ -40,6 +40,7 @@ pub(crate) const WR_POST: Source = Source::stated("ibv_wr_post(3)");
 pub(crate) const STATE_TABLE: Source =
     Source::stated("Linux, qp_state_table in drivers/infiniband/core/verbs.c");
 pub(crate) const LINUX_CORE: Source = Source::stated("Linux, drivers/infiniband/core");
+pub(crate) const LINUX_MLX5: Source = Source::stated("Linux, drivers/infiniband/hw/mlx5");
 pub(crate) const RXE: Source = Source::stated("Linux, drivers/infiniband/sw/rxe");
 pub(crate) const MLX5: Source = Source::stated("rdma-core, providers/mlx5");
 pub(crate) const PROVIDERS: Source = Source::stated("rdma-core, providers/mlx5 and providers/rxe");

@@ -2,7 +2,6 @@
 
 use muslin::CompletionStatus::{Flushed, RemoteAccess};
 use muslin::QueuePairState::{Error, Init, ReadyToReceive, ReadyToSend};
-use muslin::SendRequest;
 
 use crate::kit::*;
 

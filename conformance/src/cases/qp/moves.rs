@@ -22,7 +22,8 @@ cases!("qp":
     unknown_port_is_refused,
     unknown_mtu_is_refused,
     timeout_over_31_is_refused,
-    read_depths_over_the_limit_are_refused,
+    starting_more_reads_than_the_limit_is_refused,
+    serving_more_reads_than_the_limit_is_refused,
     roce_path_needs_a_global_route,
     path_from_an_empty_gid_slot_is_refused,
 );
@@ -159,15 +160,21 @@ fn timeout_over_31_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
         .alone(|rig| refuses(rig, ReadyToReceive, ReadyToSend, |step| step.timeout(32)))
 }
 
-fn read_depths_over_the_limit_are_refused<B: Backend>(case: Draft<B>) -> Case<B> {
+fn depth_over(limit: u32) -> Checked<u8> {
+    u8::try_from(limit + 1).map_err(|_| Stop::Skipped("no depth is over the limit".into()))
+}
+
+fn starting_more_reads_than_the_limit_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
     case.citing(source::RXE).alone(|rig| {
-        let over = |limit: u32| {
-            u8::try_from(limit + 1).map_err(|_| Stop::Skipped("no depth is over the limit".into()))
-        };
-        let started = over(rig.device.max_qp_init_rd_atom)?;
-        refuses(rig, ReadyToReceive, ReadyToSend, |step| step.max_rd_atomic(started))?;
-        let served = over(rig.device.max_qp_rd_atom)?;
-        refuses(rig, Init, ReadyToReceive, |step| step.max_dest_rd_atomic(served))
+        let depth = depth_over(rig.device.max_qp_init_rd_atom)?;
+        refuses(rig, ReadyToReceive, ReadyToSend, |step| step.max_rd_atomic(depth))
+    })
+}
+
+fn serving_more_reads_than_the_limit_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::LINUX_MLX5).alone(|rig| {
+        let depth = depth_over(rig.device.max_qp_rd_atom)?;
+        refuses(rig, Init, ReadyToReceive, |step| step.max_dest_rd_atomic(depth))
     })
 }
 

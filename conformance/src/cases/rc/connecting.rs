@@ -106,11 +106,11 @@ fn connect_gives_up_on_a_silent_peer<B: Backend>(case: Draft<B>) -> Case<B> {
             cannot_connect(&rig.build().in_state(Reset)?, rig.options().patience(QUIET), |error| {
                 matches!(error, ConnectError::Exchange(e) if e.kind() == std::io::ErrorKind::TimedOut)
             })?;
-            rig.sync()
+            rig.tell(b"gave up")
         })
         .responder(|rig| {
             rig.connection()?.receive_timeout(PATIENCE)?;
-            rig.sync()
+            rig.hear().map(drop)
         })
 }
 
