@@ -14,7 +14,11 @@ const MESSAGE: [u8; 64] = [7; 64];
 fn main() {
     let mut criterion = Criterion::default().configure_from_args();
     let mut group = criterion.benchmark_group("ping_pong");
-    group.bench_function("muslin", |bencher| bencher.iter_custom(on_muslin::run));
+    for (name, checked) in [("muslin", false), ("muslin_checked", true)] {
+        group.bench_function(name, |bencher| {
+            bencher.iter_custom(|rounds| on_muslin::run(rounds, checked));
+        });
+    }
     group.bench_function("turmoil", |bencher| bencher.iter_custom(on_turmoil::run));
     #[cfg(madsim)]
     group.bench_function("madsim", |bencher| bencher.iter_custom(on_madsim::run));

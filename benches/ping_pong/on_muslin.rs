@@ -14,8 +14,12 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// Half the send queue, so that it never fills.
 const SIGNAL_INTERVAL: u64 = 8;
 
-pub(crate) fn run(rounds: u64) -> Duration {
+pub(crate) fn run(rounds: u64, checked: bool) -> Duration {
     let mut world = World::new(1);
+    world.set_step_limit(u64::MAX);
+    if !checked {
+        world.disable_checker();
+    }
     let server = world.host("server", move |host| {
         play(&host, &host.listen("server:1")?.accept()?, rounds, false)
     });

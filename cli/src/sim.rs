@@ -39,6 +39,8 @@ impl Stage for SimStage {
 
     fn play<T: Send + 'static>(&self, seed: u64, script: Script<SimHost, T>) -> Take<T> {
         let mut world = World::with_profile(seed, self.profile.clone());
+        // Cases break the rules on purpose, to see what a device does then.
+        world.disable_checker();
         let log = world.log().capture(Level::Debug);
         let hosts = match script {
             Script::Alone(body) => vec![world.host(ROLES[0], move |host| body(&host))],

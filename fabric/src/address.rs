@@ -11,7 +11,7 @@ const GUID_BASE: u64 = 0x0000_00ff_fe00_0000;
 const SERIAL_MASK: u32 = 0xff_ffff;
 
 /// NICs count from 0 in the order in which they were added.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct NicId(pub u32);
 
 impl NicId {

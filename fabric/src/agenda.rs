@@ -4,13 +4,17 @@ use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
 use crate::packet::Packet;
-use crate::{QueueId, QueuePairId, Time};
+use crate::{NicId, QueueId, QueuePairId, Time};
 
 pub(crate) enum Event {
     Arrive(Box<Packet>),
     Timer(QueuePairId, TimerKind),
     /// A completion was lost, which is the end of every queue pair that uses the queue.
     Overrun(QueueId),
+    /// These two hold the fault's index.
+    OutageBegins(usize),
+    OutageEnds(usize),
+    ReviewHealth(NicId),
     Alarm(u64),
 }
 
@@ -138,8 +142,22 @@ impl Timers {
         expired
     }
 
+    /// Handles an agenda entry on a stalled NIC: the timer stays due, with no entry.
+    pub(crate) fn park(&mut self, agenda: &Agenda, kind: TimerKind) {
+        if self.queued[kind as usize] == agenda.now {
+            self.queued[kind as usize] = Time::NEVER;
+        }
+    }
+
+    pub(crate) fn resume(&mut self, agenda: &mut Agenda) {
+        use TimerKind::*;
+        for kind in [Settle, Reply, Transmit, Rnr, Acknowledge] {
+            self.enqueue(agenda, kind);
+        }
+    }
+
     fn enqueue(&mut self, agenda: &mut Agenda, kind: TimerKind) {
-        let due = self.due[kind as usize];
+        let due = self.due[kind as usize].max(agenda.now);
         if due < self.queued[kind as usize] {
             self.queued[kind as usize] = due;
             agenda.push(due, Event::Timer(self.owner, kind));

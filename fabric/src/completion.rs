@@ -8,10 +8,12 @@ use muslin::{
 };
 
 use crate::agenda::Event;
+use crate::checker::Tag;
 use crate::device::{require, require_unused};
 use crate::hardware::Hardware;
+use crate::observe::Observation;
 use crate::queue_pair::Slot;
-use crate::{ContextId, Fabric, NicId, Notice, QueuePairId, trace};
+use crate::{ContextId, ControlCall, Fabric, NicId, Notice, QueuePairId};
 
 slotmap::new_key_type! {
     pub struct ChannelId;
@@ -41,11 +43,15 @@ pub(crate) struct Entry {
     pub(crate) queue_pair: QueuePairId,
     /// What polling this entry frees.
     pub(crate) slot: Slot,
+    /// That of the send request, or of the peer's message.
+    pub(crate) tag: Tag,
 }
 
 impl Fabric {
-    pub fn create_channel(&mut self, context: ContextId) -> ChannelId {
-        self.hardware.channels.insert(Channel { context, users: 0, events: VecDeque::new() })
+    pub fn create_channel(&mut self, context: ContextId) -> Result<ChannelId, Errno> {
+        self.hardware
+            .admit(self.hardware.contexts[context].nic, ControlCall::CreateCompletionChannel)?;
+        Ok(self.hardware.channels.insert(Channel { context, users: 0, events: VecDeque::new() }))
     }
 
     pub fn destroy_channel(&mut self, id: ChannelId) -> Result<(), Errno> {
@@ -71,9 +77,10 @@ impl Fabric {
         require((1..=limits.max_cqe).contains(&size) && vector < limits.completion_vectors)?;
         require(channel.is_none_or(|channel| hardware.channels[channel].context == context))?;
         let nic = hardware.contexts[context].nic;
+        hardware.admit(nic, ControlCall::CreateCompletionQueue)?;
         hardware.require_room(hardware.nics[nic.index()].queue_count as usize)?;
 
-        let capacity = hardware.profile.queue_size(size, limits.max_cqe);
+        let capacity = hardware.profile.queue_size(size, hardware.profile.limits.max_cqe);
         let name = CompletionQueueId(hardware.contexts[context].queues_created);
         hardware.contexts[context].queues_created += 1;
         hardware.nics[nic.index()].queue_count += 1;
@@ -91,6 +98,7 @@ impl Fabric {
             armed: None,
             overrun: false,
         });
+        hardware.observe(Observation::QueueCreated { id, name, capacity });
         Ok((id, name, capacity))
     }
 
@@ -105,7 +113,15 @@ impl Fabric {
         hardware.nics[queue.nic.index()].queue_count -= 1;
         hardware.forget_events(queue.context, EventSubject::CompletionQueue(queue.name));
         hardware.queues.remove(id);
+        hardware.observe(Observation::QueueDestroyed(id));
         Ok(())
+    }
+
+    /// The channel's queues that hold completions, and how many each has.
+    pub fn unpolled(&self, channel: ChannelId) -> impl Iterator<Item = (CompletionQueueId, usize)> {
+        let queues =
+            self.hardware.queues.values().filter(move |queue| queue.channel == Some(channel));
+        queues.map(|queue| (queue.name, queue.entries.len())).filter(|(_, count)| *count > 0)
     }
 
     /// Arming for any completion overrides arming for solicited ones, in either order.
@@ -118,17 +134,18 @@ impl Fabric {
 
     #[inline]
     pub fn poll(&mut self, id: QueueId, into: &mut [Completion]) -> Result<usize, Errno> {
-        let queue = &mut self.hardware.queues[id];
-        if queue.overrun {
+        let CompletionQueue { nic, overrun, .. } = self.hardware.queues[id];
+        if overrun {
             return Err(Errno::EOVERFLOW);
         }
         let mut count = 0;
         while count < into.len()
-            && let Some(entry) = queue.entries.pop_front()
+            && let Some(entry) = self.hardware.queues[id].entries.pop_front()
         {
             self.queue_pairs[entry.queue_pair].reap(entry.slot);
             into[count] = entry.completion.into();
             count += 1;
+            self.hardware.observe(Observation::Polled { nic, entry: &entry });
         }
         Ok(count)
     }
@@ -149,7 +166,7 @@ impl Hardware {
             self.channels[channel].events.push_back(queue.name);
             self.notify(Notice::Interrupt(nic));
         }
-        self.record(trace::Event::Completed { nic, completion: &completion });
+        self.observe(Observation::Completed { nic, completion: &completion });
         self.notify(Notice::Activity(nic));
     }
 
@@ -164,6 +181,7 @@ impl Hardware {
         if !std::mem::replace(&mut queue.overrun, true) {
             let (context, subject) = (queue.context, EventSubject::CompletionQueue(queue.name));
             self.raise(context, EventKind::CompletionQueueError, subject);
+            self.observe(Observation::Overrun(id));
         }
         // The queue pair that lost the completion is in the middle of a step.
         self.agenda.push(self.agenda.now(), Event::Overrun(id));

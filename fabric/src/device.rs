@@ -11,7 +11,9 @@ use rustc_hash::FxHashMap;
 use crate::address::Address;
 use crate::hardware::Hardware;
 use crate::memory::Regions;
-use crate::{Fabric, NicId, Notice, QueuePairId, trace};
+use crate::observe::Observation;
+use crate::packet::Packet;
+use crate::{ControlCall, Fabric, Health, NicId, Notice, QueuePairId};
 
 slotmap::new_key_type! {
     pub struct ContextId;
@@ -28,6 +30,10 @@ pub(crate) struct Nic {
     pub(crate) next_queue_pair: u32,
     /// Queue pairs that may hold written bytes back.
     pub(crate) unsettled: Vec<QueuePairId>,
+    pub(crate) health: Health,
+    /// What has arrived while it was stalled.
+    #[expect(clippy::vec_box, reason = "packets move as pointers")]
+    pub(crate) backlog: Vec<Box<Packet>>,
     pub(crate) queue_count: u32,
     domain_count: u32,
 }
@@ -54,6 +60,8 @@ impl Fabric {
             queue_pairs: FxHashMap::default(),
             next_queue_pair: first_number,
             unsettled: Vec::new(),
+            health: Health::default(),
+            backlog: Vec::new(),
             queue_count: 0,
             domain_count: 0,
         });
@@ -77,10 +85,11 @@ impl Fabric {
         device
     }
 
-    pub fn query_port(&self, port: u8) -> Result<PortAttributes, Errno> {
+    pub fn query_port(&self, nic: NicId, port: u8) -> Result<PortAttributes, Errno> {
         require(port == PORT)?;
         let mut attributes = PortAttributes::default();
-        attributes.state = PortState::Active;
+        attributes.state =
+            if self.health(nic).port_down { PortState::Down } else { PortState::Active };
         attributes.link_layer = LinkLayer::Ethernet;
         [attributes.max_mtu, attributes.active_mtu] = [Mtu::Bytes4096; 2];
         attributes.max_message_size = self.profile().limits.max_message_size;
@@ -111,6 +120,7 @@ impl Fabric {
     pub fn create_domain(&mut self, context: ContextId) -> Result<DomainId, Errno> {
         let hardware = &mut self.hardware;
         let nic = hardware.contexts[context].nic;
+        hardware.admit(nic, ControlCall::CreateProtectionDomain)?;
         hardware.require_room(hardware.nics[nic.index()].domain_count as usize)?;
         hardware.nics[nic.index()].domain_count += 1;
         Ok(hardware.domains.insert(Domain { nic, context, users: 0 }))
@@ -131,8 +141,15 @@ impl Hardware {
         let context = &mut self.contexts[context];
         context.events.push_back(event);
         let nic = context.nic;
-        self.record(trace::Event::Raised { nic, event });
+        self.observe(Observation::Raised { nic, event });
         self.notify(Notice::Interrupt(nic));
+    }
+
+    pub(crate) fn raise_everywhere(&mut self, nic: NicId, kind: EventKind, subject: EventSubject) {
+        let contexts = self.contexts.iter().filter(|(_, context)| context.nic == nic);
+        for context in contexts.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.raise(context, kind, subject);
+        }
     }
 
     /// Linux drops the unread events of an object that is destroyed.

@@ -5,8 +5,9 @@ use slotmap::SlotMap;
 use crate::agenda::Agenda;
 use crate::completion::{Channel, CompletionQueue};
 use crate::device::{Context, Domain, Nic};
+use crate::fault::Faults;
+use crate::observe::Observers;
 use crate::packet::Packet;
-use crate::trace::{Event, Trace};
 use crate::{ChannelId, ContextId, DomainId, NicId, Profile, QueueId, Rng};
 
 /// Something that the driver may have to wake a thread for.
@@ -16,6 +17,8 @@ pub enum Notice {
     Activity(NicId),
     /// A channel or context of the NIC has an event.
     Interrupt(NicId),
+    /// An outage of the NIC or its host may have begun or ended.
+    Health(NicId),
     /// The time of an alarm has come.
     Alarm(u64),
 }
@@ -30,7 +33,9 @@ pub(crate) struct Hardware {
     pub(crate) channels: SlotMap<ChannelId, Channel>,
     pub(crate) queues: SlotMap<QueueId, CompletionQueue>,
     pub(crate) notices: Vec<Notice>,
-    pub(crate) trace: Trace,
+    pub(crate) faults: Faults,
+    pub(crate) observers: Observers,
+    pub(crate) packets_sent: u64,
     #[expect(clippy::vec_box, reason = "packets move through the agenda as pointers")]
     pub(crate) spare_packets: Vec<Box<Packet>>,
 }
@@ -47,14 +52,11 @@ impl Hardware {
             channels: SlotMap::default(),
             queues: SlotMap::default(),
             notices: Vec::new(),
-            trace: Trace::default(),
+            faults: Faults::default(),
+            observers: Observers::default(),
+            packets_sent: 0,
             spare_packets: Vec::new(),
         }
-    }
-
-    #[inline]
-    pub(crate) fn record(&mut self, event: Event<'_>) {
-        self.trace.record(self.agenda.now(), event);
     }
 
     pub(crate) fn notify(&mut self, notice: Notice) {

@@ -9,10 +9,14 @@
 
 mod address;
 mod agenda;
+mod checker;
 mod completion;
 mod device;
+mod digest;
+mod fault;
 mod hardware;
 mod memory;
+mod observe;
 mod packet;
 mod profile;
 mod psn;
@@ -25,14 +29,18 @@ mod wire;
 use slotmap::SlotMap;
 
 pub use address::NicId;
+pub use checker::{Finding, Knowledge, Place, Rule};
 pub use completion::{ChannelId, QueueId};
 pub use device::{ContextId, DomainId};
+pub use fault::{ControlCall, Fault, Health, Mishap, Outage, PacketChoice, PacketKind, Start};
 pub use hardware::Notice;
 pub use memory::{Dma, DmaFault};
+pub use observe::{Caller, Span, Touch};
 pub use profile::Profile;
 pub use queue_pair::{QueuePairId, QueuePairSpec, Stall};
 pub use rng::{Rng, Stream};
 pub use time::Time;
+pub use trace::{Record, Trace, What};
 
 use agenda::Event;
 use hardware::Hardware;
@@ -74,6 +82,7 @@ impl Fabric {
     /// Moves the clock to the next event and runs it.
     pub fn step(&mut self) {
         let hardware = &mut self.hardware;
+        hardware.observers.caller = None;
         match hardware.agenda.pop() {
             None => {}
             Some(Event::Arrive(packet)) => self.deliver(packet),
@@ -83,6 +92,9 @@ impl Fabric {
                 }
             }
             Some(Event::Overrun(queue)) => self.fail_users_of(queue),
+            Some(Event::OutageBegins(index)) => hardware.begin_outage(index),
+            Some(Event::OutageEnds(index)) => self.end_outage(index),
+            Some(Event::ReviewHealth(nic)) => self.review_health(nic),
             Some(Event::Alarm(token)) => hardware.notices.push(Notice::Alarm(token)),
         }
     }
@@ -97,16 +109,5 @@ impl Fabric {
     #[inline]
     pub fn take_notice(&mut self) -> Option<Notice> {
         self.hardware.notices.pop()
-    }
-
-    /// A hash of the trace so far.
-    pub fn digest(&self) -> u64 {
-        self.hardware.trace.digest()
-    }
-
-    /// Adds something that the driver did to the digest.
-    #[inline]
-    pub fn note(&mut self, word: u64) {
-        self.hardware.record(trace::Event::Driver(word));
     }
 }

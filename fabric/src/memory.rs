@@ -6,10 +6,12 @@ use std::sync::Arc;
 use muslin::{Access, Errno, LocalKey, RemoteKey, Sge};
 use rustc_hash::FxHashMap;
 
+use crate::checker::Tag;
 use crate::device::require;
 use crate::hardware::Hardware;
+use crate::observe::Observation;
 use crate::packet::Extent;
-use crate::{DomainId, Fabric, NicId, Notice};
+use crate::{ControlCall, DomainId, Fabric, NicId, Notice, QueuePairId, Span};
 
 /// How the model reaches the bytes of one region. It has checked the range against the region.
 pub trait Dma {
@@ -46,6 +48,24 @@ struct Region {
 pub(crate) struct Scope {
     pub(crate) nic: NicId,
     pub(crate) domain: DomainId,
+    pub(crate) queue_pair: QueuePairId,
+}
+
+impl Scope {
+    pub(crate) fn span(self, extent: Extent) -> Span {
+        let Extent { start, length } = extent;
+        Span { nic: self.nic, key: start.key.0, address: start.address, length: length.into() }
+    }
+}
+
+/// Whose bytes are being written.
+#[derive(Clone, Copy)]
+pub(crate) struct Piece<'a> {
+    pub(crate) tag: &'a Tag,
+    /// Where they start in the request's message.
+    pub(crate) offset: u32,
+    /// Whether they answer a read or an atomic of this queue pair's.
+    pub(crate) is_result: bool,
 }
 
 /// A range that has passed every check.
@@ -98,10 +118,11 @@ impl Fabric {
         let needs_local_write = access.intersects(Access::REMOTE_WRITE | Access::REMOTE_ATOMIC);
         require(!needs_local_write || access.contains(Access::LOCAL_WRITE))?;
         require((1..=hardware.profile.limits.max_mr_size).contains(&length))?;
-        let nic = hardware.domains[domain].nic.index();
-        hardware.require_room(hardware.nics[nic].regions.by_index.len())?;
+        let nic = hardware.domains[domain].nic;
+        hardware.admit(nic, ControlCall::Register)?;
+        hardware.require_room(hardware.nics[nic.index()].regions.by_index.len())?;
 
-        let regions = &mut hardware.nics[nic].regions;
+        let regions = &mut hardware.nics[nic.index()].regions;
         let index = take_free_number(&mut regions.next_index, &regions.by_index);
         let remote_tag = if hardware.profile.distinct_keys { REMOTE_TAG } else { LOCAL_TAG };
         let remote_key = RemoteKey(index << 8 | remote_tag);
@@ -109,7 +130,9 @@ impl Fabric {
             .by_index
             .insert(index, Region { domain, address, length, access, remote_key, memory });
         hardware.domains[domain].users += 1;
-        Ok((LocalKey(index << 8 | LOCAL_TAG), remote_key))
+        let (local, remote) = (LocalKey(index << 8 | LOCAL_TAG), remote_key);
+        hardware.observe(Observation::Registered { nic, local, remote, address, length, access });
+        Ok((local, remote))
     }
 
     pub fn deregister(&mut self, nic: NicId, key: LocalKey) -> Result<(), Errno> {
@@ -118,6 +141,7 @@ impl Fabric {
         let regions = &mut self.hardware.nics[nic.index()].regions;
         let region = regions.by_index.remove(&(key.0 >> 8)).ok_or(Errno::ENOENT)?;
         self.hardware.domains[region.domain].users -= 1;
+        self.hardware.observe(Observation::Deregistered { nic, key });
         Ok(())
     }
 }
@@ -172,12 +196,19 @@ impl Hardware {
         scope: Scope,
         extent: Extent,
         access: Access,
+        piece: Piece<'_>,
         bytes: &[u8],
     ) -> Result<(), DmaFault> {
         let window = self.remote(scope, extent, access)?;
         window.region.memory.write(window.offset, bytes)?;
-        self.notify(Notice::Activity(scope.nic));
+        self.placed(scope, scope.span(extent), piece);
         Ok(())
+    }
+
+    #[inline]
+    fn placed(&mut self, scope: Scope, span: Span, Piece { tag, offset, is_result }: Piece<'_>) {
+        self.observe(Observation::Placed { by: scope.queue_pair, tag, span, offset, is_result });
+        self.notify(Notice::Activity(scope.nic));
     }
 
     /// Checks that every entry can be read. An empty entry goes unchecked.
@@ -199,18 +230,21 @@ impl Hardware {
         })
     }
 
-    /// Puts `bytes` at `offset` bytes into the message that `entries` make up.
+    /// Puts `bytes` at their place in the message that `entries` make up.
     pub(crate) fn scatter(
         &mut self,
         scope: Scope,
         entries: &[Sge],
-        offset: u32,
+        piece: Piece<'_>,
         bytes: &[u8],
     ) -> Result<(), DmaFault> {
-        self.notify(Notice::Activity(scope.nic));
-        for_each_piece(entries, offset, bytes.len(), |entry, skip, range| {
+        for_each_piece(entries, piece.offset, bytes.len(), |entry, skip, range| {
             let window = self.local(scope, entry, skip, Access::LOCAL_WRITE)?;
-            window.region.memory.write(window.offset, &bytes[range])
+            window.region.memory.write(window.offset, &bytes[range.clone()])?;
+            let (address, length) = (entry.address + u64::from(skip), range.len() as u64);
+            let span = Span { nic: scope.nic, key: entry.key.0, address, length };
+            self.placed(scope, span, Piece { offset: piece.offset + range.start as u32, ..piece });
+            Ok(())
         })
     }
 }

@@ -3,13 +3,19 @@
 use muslin::RemoteAddress;
 
 use crate::address::Address;
+use crate::checker::Tag;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Packet {
+pub struct Packet {
+    /// Counts the packets of a fabric from 1. It is not on the wire, and neither is `tag`.
+    pub(crate) serial: u64,
+    pub(crate) tag: Tag,
     pub(crate) source: Address,
     pub(crate) destination: Address,
     pub(crate) queue_pair: u32,
     pub(crate) psn: u32,
+    /// In a response: how many messages the responder has finished.
+    pub(crate) msn: u32,
     pub(crate) ack_request: bool,
     pub(crate) solicited: bool,
     pub(crate) body: Body,
@@ -21,6 +27,11 @@ pub(crate) struct Packet {
 impl Packet {
     pub(crate) fn payload(&self) -> &[u8] {
         &self.buffer[..self.length]
+    }
+
+    /// A copy with no spare room and no hold on the checker.
+    pub(crate) fn for_record(&self) -> Self {
+        Self { tag: Tag::default(), buffer: self.payload().to_vec(), ..*self }
     }
 
     /// Makes the payload `length` bytes long, for the caller to fill.

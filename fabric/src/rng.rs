@@ -8,6 +8,7 @@ pub enum Stream {
     QueuePair { nic: u32, number: u32 },
     Schedule { host: u32, thread: u32 },
     Random { host: u32, thread: u32 },
+    Loss { per_million: u32 },
     Network { host: u32, connection: u32 },
 }
 
@@ -21,6 +22,7 @@ impl Rng {
             Stream::Schedule { host, thread } => (2, host, thread),
             Stream::Random { host, thread } => (3, host, thread),
             Stream::Network { host, connection } => (4, host, connection),
+            Stream::Loss { per_million } => (5, per_million, 0),
         };
         let words = [kind, u64::from(major) << 32 | u64::from(minor)];
         words.iter().fold(Self(Self(seed).draw()), |rng, word| Self(Self(rng.0 ^ word).draw()))
@@ -50,8 +52,14 @@ impl Rng {
     /// Each step of 8 is 8 times rarer. Races hide in that tail.
     #[inline]
     pub fn delay(&mut self, usual: u32) -> u64 {
+        self.delay_within(usual, 3)
+    }
+
+    /// The same, with at most this many steps of 8.
+    #[inline]
+    pub fn delay_within(&mut self, usual: u32, steps_max: u8) -> u64 {
         let draw = self.draw();
-        let steps = (draw | 1 << 9).trailing_zeros() / 3;
+        let steps = (draw | 1 << (3 * steps_max)).trailing_zeros() / 3;
         ((draw >> 32) * u64::from(usual)) >> 32 << (3 * steps)
     }
 }

@@ -5,8 +5,9 @@ use muslin::QueuePairNumber;
 use crate::address::Address;
 use crate::agenda::Event;
 use crate::hardware::Hardware;
+use crate::observe::Observation;
 use crate::packet::{Body, Packet};
-use crate::{Fabric, Rng, Time, trace};
+use crate::{Fabric, Mishap, NicId, Rng, Time};
 
 const LATENCY_NS: u64 = 600;
 const JITTER_NS: u32 = 128;
@@ -17,6 +18,7 @@ const HEADER_BYTES: u64 = 62;
 #[derive(Default)]
 pub(crate) struct Flow {
     pub(crate) source: Address,
+    from: QueuePairNumber,
     /// `None` for a GID that no NIC could have.
     pub(crate) destination: Option<Address>,
     pub(crate) queue_pair: QueuePairNumber,
@@ -24,6 +26,10 @@ pub(crate) struct Flow {
 }
 
 impl Flow {
+    pub(crate) fn from(from: QueuePairNumber) -> Self {
+        Self { from, ..Self::default() }
+    }
+
     /// Whether `packet` comes from the address that this flow goes to, and the other way round.
     pub(crate) fn is_answered_by(&self, packet: &Packet) -> bool {
         self.destination == Some(packet.source) && self.source == packet.destination
@@ -41,6 +47,7 @@ impl Hardware {
         let mut packet = self.spare_packets.pop().unwrap_or_default();
         (packet.psn, packet.body) = (psn, body);
         (packet.ack_request, packet.solicited) = (false, false);
+        packet.tag = Default::default();
         packet.resize(0);
         packet
     }
@@ -51,20 +58,67 @@ impl Hardware {
         };
         (packet.source, packet.destination) = (flow.source, destination);
         packet.queue_pair = flow.queue_pair.0;
-        self.record(trace::Event::Sent(&packet));
+        self.packets_sent += 1;
+        packet.serial = self.packets_sent;
+        self.observe(Observation::Sent { from: flow.from, packet: &packet });
         let flight = serialization(packet.payload().len()) + LATENCY_NS;
         let arrival = self.agenda.now() + flight + self.hesitation(rng, JITTER_NS);
         flow.last_arrival = flow.last_arrival.max(arrival);
-        self.agenda.push(flow.last_arrival, Event::Arrive(packet));
+        let arrival = flow.last_arrival;
+        let mishap = if self.faults.is_empty() { None } else { self.judge(&packet) };
+        let arrival = match mishap {
+            None => arrival,
+            Some(Mishap::Drop) => return self.lose(packet),
+            Some(Mishap::Delay(by)) => {
+                flow.last_arrival = arrival.after(by);
+                flow.last_arrival
+            }
+            Some(Mishap::Reorder(by)) => arrival.after(by),
+            Some(Mishap::Duplicate(after)) => {
+                self.agenda.push(arrival.after(after), Event::Arrive(packet.clone()));
+                arrival
+            }
+        };
+        if arrival == Time::NEVER {
+            return self.lose(packet);
+        }
+        self.agenda.push(arrival, Event::Arrive(packet));
+    }
+
+    fn lose(&mut self, packet: Box<Packet>) {
+        self.observe(Observation::Lost(&packet));
+        self.spare_packets.push(packet);
     }
 }
 
 impl Fabric {
     /// A packet for a NIC or a queue pair that does not exist vanishes.
     pub(crate) fn deliver(&mut self, packet: Box<Packet>) {
-        if let Some(id) = self.find_queue_pair(packet.destination, packet.queue_pair) {
-            self.queue_pairs[id].on_packet(&mut self.hardware, &packet);
+        let target = self.find_queue_pair(packet.destination, packet.queue_pair);
+        let hardware = &mut self.hardware;
+        let Some(nic) = hardware.nics.get_mut(packet.destination.nic.index()) else {
+            return hardware.lose(packet);
+        };
+        if nic.health.port_down {
+            return hardware.lose(packet);
         }
-        self.hardware.spare_packets.push(packet);
+        if nic.health.stalled {
+            return nic.backlog.push(packet);
+        }
+        let target =
+            target.map(|id| &mut self.queue_pairs[id]).filter(|pair| pair.accepts(&packet));
+        hardware.observe(Observation::Arrived { packet: &packet, accepted: target.is_some() });
+        if let Some(queue_pair) = target {
+            queue_pair.on_packet(hardware, &packet);
+        }
+        hardware.spare_packets.push(packet);
+    }
+
+    /// A NIC that was stalled takes its packets first, so that its timers need not fire.
+    pub(crate) fn resume_nic(&mut self, nic: NicId) {
+        for packet in std::mem::take(&mut self.hardware.nics[nic.index()].backlog) {
+            self.deliver(packet);
+        }
+        self.resume_timers(nic);
     }
 }

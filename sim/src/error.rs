@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Finding;
+
 /// A world did not run to its end. Its text is a report for a person.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -12,6 +14,31 @@ pub enum RunError {
     Stuck {
         /// Who waits for what, and where.
         report: String,
+        /// The rules that were broken on the way there, or else `deadlock`.
+        findings: Vec<Finding>,
+    },
+    /// The checker found misuse.
+    #[error("{report}")]
+    #[non_exhaustive]
+    Misuse {
+        /// The findings, and then the failure that followed them, if one did.
+        report: String,
+        /// In the order in which they were found.
+        findings: Vec<Finding>,
+    },
+    /// The threads made more calls than the step limit allows, as in a livelock.
+    #[error("{report}")]
+    #[non_exhaustive]
+    StepLimit {
+        /// Where each thread was.
+        report: String,
+    },
+    /// The run ended before a scripted fault fired, so it did not test what it was meant to.
+    #[error("a scripted fault never fired: {fault}")]
+    #[non_exhaustive]
+    FaultNeverFired {
+        /// The fault, in words.
+        fault: String,
     },
     /// A thread panicked.
     #[error("host {host} panicked: {message}")]
@@ -29,6 +56,16 @@ pub enum RunError {
         /// What is wrong.
         why: String,
     },
+}
+
+impl RunError {
+    /// What the checker found, which may be nothing.
+    pub fn findings(&self) -> &[Finding] {
+        match self {
+            Self::Stuck { findings, .. } | Self::Misuse { findings, .. } => findings,
+            _ => &[],
+        }
+    }
 }
 
 /// The same as `Display`, so that `unwrap` and `?` in a test print a readable report.

@@ -25,13 +25,20 @@
 //! them all, and a `thread_local!` is shared by all hosts.
 
 mod error;
+mod fault;
+mod finding;
 mod host;
 mod profile;
 mod runtime;
+mod store;
 mod verbs;
 mod world;
 
 pub use error::{JoinError, RunError};
+pub use fault::{Fault, FaultKind, Outage, Packet};
+pub use finding::Finding;
 pub use host::{LogBridge, SimHost};
+pub use muslin_fabric::{ControlCall, Rule};
 pub use profile::Profile;
+pub use store::Store;
 pub use world::{HostHandle, World};

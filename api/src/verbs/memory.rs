@@ -77,6 +77,23 @@ pub trait MemoryRegion: Sized + fmt::Debug + Send + Sync + 'static {
     #[track_caller]
     fn deregister(self) -> Result<(), DestroyError<Self>>;
 
+    /// As [`Self::read`], for bytes that a request may be changing.
+    ///
+    /// It says that the race is meant, because the caller checks what it gets, as with a checksum.
+    /// The simulator's checker lets it pass. It orders nothing.
+    #[inline]
+    #[track_caller]
+    fn read_racy(&self, offset: usize, into: &mut [u8]) -> Result<(), RangeError> {
+        self.read(offset, into)
+    }
+
+    /// As [`Self::write`], for bytes that a request may be using. See [`Self::read_racy`].
+    #[inline]
+    #[track_caller]
+    fn write_racy(&self, offset: usize, bytes: &[u8]) -> Result<(), RangeError> {
+        self.write(offset, bytes)
+    }
+
     /// Copies `length` bytes at `offset` out into a new vector.
     #[track_caller]
     fn read_to_vec(&self, offset: usize, length: usize) -> Result<Vec<u8>, RangeError> {

@@ -6,6 +6,7 @@ use super::QueuePair;
 use super::requester::RnrWait;
 use crate::agenda::TimerKind;
 use crate::hardware::Hardware;
+use crate::memory::Piece;
 use crate::packet::{Body, Packet, Syndrome};
 use crate::psn;
 
@@ -108,7 +109,8 @@ impl QueuePair {
         {
             return self.fail_oldest(hardware, CompletionStatus::BadResponse);
         }
-        match hardware.scatter(self.scope, work.entries(), offset, bytes) {
+        let piece = Piece { tag: &work.tag, offset, is_result: true };
+        match hardware.scatter(self.scope, work.entries(), piece, bytes) {
             Ok(()) => self.progress(hardware, psn + 1),
             Err(_) => self.fail_oldest(hardware, CompletionStatus::LocalProtection),
         }

@@ -27,15 +27,16 @@ use muslin::{
 
 use crate::address::Address;
 use crate::agenda::{TimerKind, Timers};
-use crate::device::require;
+use crate::device::{Domain, require};
 use crate::hardware::Hardware;
 use crate::memory::{Scope, take_free_number};
+use crate::observe::{Observation, Pair};
 use crate::packet::Packet;
 use crate::wire::Flow;
-use crate::{ContextId, DomainId, Fabric, QueueId, Rng, Stream};
+use crate::{ContextId, ControlCall, DomainId, Fabric, NicId, QueueId, Rng, Stream};
 
 pub use stall::Stall;
-pub(crate) use work::Slot;
+pub(crate) use work::{SendWork, Slot, Source};
 
 slotmap::new_key_type! {
     pub struct QueuePairId;
@@ -87,25 +88,25 @@ impl Fabric {
         sizes.max_send_wr = profile.queue_size(sizes.max_send_wr, limits.max_qp_wr);
         sizes.max_recv_wr = profile.queue_size(sizes.max_recv_wr, limits.max_qp_wr);
 
-        let domain = &hardware.domains[spec.domain];
-        let (context, scope) = (domain.context, Scope { nic: domain.nic, domain: spec.domain });
+        let Domain { context, nic: nic_id, .. } = hardware.domains[spec.domain];
         let queues = [spec.send_completions, spec.receive_completions];
         require(queues.iter().all(|queue| hardware.queues[*queue].context == context))?;
-        hardware.require_room(hardware.nics[scope.nic.index()].queue_pairs.len())?;
+        hardware.admit(nic_id, ControlCall::CreateQueuePair)?;
+        hardware.require_room(hardware.nics[nic_id.index()].queue_pairs.len())?;
 
-        let nic = &mut hardware.nics[scope.nic.index()];
+        let nic = &mut hardware.nics[nic_id.index()];
         let number = take_free_number(&mut nic.next_queue_pair, &nic.queue_pairs);
-        let mut rng = Rng::new(hardware.seed, Stream::QueuePair { nic: scope.nic.0, number });
+        let mut rng = Rng::new(hardware.seed, Stream::QueuePair { nic: nic_id.0, number });
         let id = self.queue_pairs.insert_with_key(|id| QueuePair {
             id,
             number: QueuePairNumber(number),
             context,
-            scope,
+            scope: Scope { nic: nic_id, domain: spec.domain, queue_pair: id },
             spec,
             state: QueuePairState::Reset,
             attributes: QueuePairAttributes::default(),
             mtu: 0,
-            flow: Flow::default(),
+            flow: Flow::from(QueuePairNumber(number)),
             timer_slack: rng.below(12) as u8,
             rng,
             timers: Timers::new(id),
@@ -119,6 +120,9 @@ impl Fabric {
         for queue in queues {
             hardware.queues[queue].users += 1;
         }
+        let QueuePairSpec { send_completions, signal_all, .. } = spec;
+        let pair = self.queue_pairs[id].pair();
+        hardware.observe(Observation::Created { pair, send_completions, signal_all });
         Ok((id, QueuePairNumber(number), spec.capabilities))
     }
 
@@ -126,6 +130,7 @@ impl Fabric {
         let mut queue_pair = self.queue_pairs.remove(id).ok_or(Errno::ENOENT)?;
         let hardware = &mut self.hardware;
         queue_pair.reset(hardware);
+        hardware.observe(Observation::Destroyed(queue_pair.pair()));
         let QueuePair { number, context, scope, spec, .. } = queue_pair;
         hardware.forget_events(context, EventSubject::QueuePair(number));
         hardware.nics[scope.nic.index()].queue_pairs.remove(&number.0);
@@ -155,11 +160,25 @@ impl Fabric {
         self.find_queue_pair(flow.destination?, flow.queue_pair.0)
     }
 
+    pub(crate) fn resume_timers(&mut self, nic: NicId) {
+        for queue_pair in self.queue_pairs.values_mut().filter(|pair| pair.scope.nic == nic) {
+            queue_pair.timers.resume(&mut self.hardware.agenda);
+        }
+    }
+
+    pub(crate) fn fail_all_on(&mut self, nic: NicId) {
+        for queue_pair in self.queue_pairs.values_mut() {
+            if queue_pair.scope.nic == nic && queue_pair.is_in_use() {
+                queue_pair.enter_error(&mut self.hardware);
+            }
+        }
+    }
+
     pub(crate) fn fail_users_of(&mut self, queue: QueueId) {
         for queue_pair in self.queue_pairs.values_mut() {
             let spec = &queue_pair.spec;
             if (spec.send_completions == queue || spec.receive_completions == queue)
-                && !matches!(queue_pair.state, QueuePairState::Reset | QueuePairState::Error)
+                && queue_pair.is_in_use()
             {
                 queue_pair.raise(&mut self.hardware, EventKind::QueuePairFatal);
                 queue_pair.enter_error(&mut self.hardware);
@@ -170,9 +189,6 @@ impl Fabric {
 
 impl QueuePair {
     pub(crate) fn on_packet(&mut self, hardware: &mut Hardware, packet: &Packet) {
-        if !self.is_listening() || !self.flow.is_answered_by(packet) {
-            return;
-        }
         if packet.body.is_response() {
             self.on_response(hardware, packet);
         } else {
@@ -181,6 +197,9 @@ impl QueuePair {
     }
 
     pub(crate) fn on_timer(&mut self, hardware: &mut Hardware, kind: TimerKind) {
+        if hardware.nics[self.scope.nic.index()].health.stalled {
+            return self.timers.park(&hardware.agenda, kind);
+        }
         if !self.timers.expire(&mut hardware.agenda, kind) {
             return;
         }
@@ -193,16 +212,26 @@ impl QueuePair {
         }
     }
 
-    fn is_listening(&self) -> bool {
+    pub(crate) fn accepts(&self, packet: &Packet) -> bool {
         use QueuePairState::{ReadyToReceive, ReadyToSend, SendQueueDrain};
         matches!(self.state, ReadyToReceive | ReadyToSend | SendQueueDrain)
+            && self.flow.is_answered_by(packet)
+    }
+
+    fn pair(&self) -> Pair {
+        Pair { id: self.id, nic: self.scope.nic, number: self.number }
+    }
+
+    fn is_in_use(&self) -> bool {
+        !matches!(self.state, QueuePairState::Reset | QueuePairState::Error)
     }
 
     fn raise(&self, hardware: &mut Hardware, kind: EventKind) {
         hardware.raise(self.context, kind, EventSubject::QueuePair(self.number));
     }
 
-    fn send(&mut self, hardware: &mut Hardware, packet: Box<Packet>) {
+    fn send(&mut self, hardware: &mut Hardware, mut packet: Box<Packet>) {
+        packet.msn = self.responder.messages_finished;
         hardware.send(&mut self.flow, &mut self.rng, packet);
     }
 }

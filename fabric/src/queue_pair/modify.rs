@@ -8,7 +8,8 @@ use super::requester::Requester;
 use crate::address::Address;
 use crate::device::{GID_TABLE_LENGTH, PORT, require};
 use crate::hardware::Hardware;
-use crate::{Fabric, Notice, Profile, QueuePairId, psn, trace};
+use crate::observe::Observation;
+use crate::{ControlCall, Fabric, Notice, Profile, QueuePairId, psn};
 
 impl Fabric {
     /// A refused call changes nothing.
@@ -18,11 +19,24 @@ impl Fabric {
         require(changes.current_state.is_none_or(|assumed| assumed == from))?;
         let to = check_transition(from, changes).map_err(|_| Errno::EINVAL)?;
         check_values(&hardware.profile, changes)?;
+        hardware.admit(queue_pair.scope.nic, ControlCall::Modify)?;
 
         queue_pair.adopt(changes);
+        let peer = self.peer_of(id);
+        let (queue_pair, hardware) = (&mut self.queue_pairs[id], &mut self.hardware);
+        if to == QueuePairState::ReadyToReceive {
+            hardware.observe(Observation::Aimed {
+                pair: queue_pair.pair(),
+                peer,
+                mtu: queue_pair.mtu,
+            });
+        }
         match to {
             QueuePairState::Error => queue_pair.enter_error(hardware),
-            QueuePairState::Reset => queue_pair.reset(hardware),
+            QueuePairState::Reset => {
+                queue_pair.reset(hardware);
+                queue_pair.enter(hardware, to);
+            }
             _ => queue_pair.enter(hardware, to),
         }
         match (from, to) {
@@ -94,7 +108,7 @@ impl QueuePair {
 
     fn enter(&mut self, hardware: &mut Hardware, state: QueuePairState) {
         self.state = state;
-        hardware.record(trace::Event::Moved { nic: self.scope.nic, number: self.number, state });
+        hardware.observe(Observation::Moved { pair: self.pair(), state });
         hardware.notify(Notice::Activity(self.scope.nic));
     }
 
@@ -110,7 +124,6 @@ impl QueuePair {
         self.discard_work(hardware);
         self.attributes = QueuePairAttributes::default();
         self.flow.destination = None;
-        self.enter(hardware, QueuePairState::Reset);
     }
 
     fn stop(&mut self, hardware: &mut Hardware) {

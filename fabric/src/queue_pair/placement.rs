@@ -11,7 +11,9 @@ use super::QueuePair;
 use super::replies::Answer;
 use super::work::Arrival;
 use crate::agenda::TimerKind;
+use crate::checker::Tag;
 use crate::hardware::Hardware;
+use crate::memory::Piece;
 use crate::packet::{Extent, Part, Syndrome};
 use crate::{DmaFault, Fabric, NicId};
 
@@ -22,11 +24,18 @@ const HELD_MAX: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Placements {
-    held: Vec<(Extent, Box<[u8]>)>,
+    held: Vec<Held>,
     /// Whether any of them is for a region with ordinary ordering.
     holds_ordered: bool,
     /// The last packet of a write that waits for them, and the receive that it will complete.
     finishing: Option<(u32, Option<Arrival>)>,
+}
+
+struct Held {
+    extent: Extent,
+    bytes: Box<[u8]>,
+    tag: Tag,
+    offset: u32,
 }
 
 impl Fabric {
@@ -45,6 +54,7 @@ impl QueuePair {
         hardware: &mut Hardware,
         rest: Extent,
         part: Part,
+        piece: Piece<'_>,
         bytes: &[u8],
     ) -> Result<(), DmaFault> {
         let relaxed = hardware.remote(self.scope, rest, Access::REMOTE_WRITE)?.is_relaxed();
@@ -54,12 +64,17 @@ impl QueuePair {
             && (relaxed || !part.last)
             && placements.held.len() < HELD_MAX;
         if !may_hold || self.rng.coin() {
-            return hardware.place(self.scope, here, Access::REMOTE_WRITE, bytes);
+            return hardware.place(self.scope, here, Access::REMOTE_WRITE, piece, bytes);
         }
         if placements.held.is_empty() {
             hardware.nics[self.scope.nic.index()].unsettled.push(self.id);
         }
-        placements.held.push((here, bytes.into()));
+        placements.held.push(Held {
+            extent: here,
+            bytes: bytes.into(),
+            tag: piece.tag.clone(),
+            offset: piece.offset,
+        });
         let first_ordered = !relaxed && !std::mem::replace(&mut placements.holds_ordered, true);
         if first_ordered || !self.timers.is_running(TimerKind::Settle) {
             let usual = if relaxed { RELAXED_HOLD_NS } else { HOLD_NS };
@@ -108,9 +123,10 @@ impl QueuePair {
         }
         placements.holds_ordered = false;
         hardware.nics[self.scope.nic.index()].unsettled.retain(|id| *id != self.id);
-        for (extent, bytes) in placements.held.drain(..) {
+        for Held { extent, bytes, tag, offset } in placements.held.drain(..) {
+            let piece = Piece { tag: &tag, offset, is_result: false };
             // Its region is still registered. Memory that has vanished behind it takes no bytes.
-            let _ = hardware.place(self.scope, extent, Access::REMOTE_WRITE, &bytes);
+            let _ = hardware.place(self.scope, extent, Access::REMOTE_WRITE, piece, &bytes);
         }
     }
 }

@@ -5,7 +5,9 @@ use muslin::Access;
 use super::QueuePair;
 use super::responder::{Fault, Report};
 use crate::agenda::TimerKind;
+use crate::checker::Tag;
 use crate::hardware::Hardware;
+use crate::observe::Observation;
 use crate::packet::{Body, Extent, Part, Syndrome};
 use crate::psn;
 use crate::wire::serialization;
@@ -14,18 +16,24 @@ use crate::wire::serialization;
 const FETCH_NS: u64 = 100;
 const HESITATION_NS: u32 = 512;
 
-#[derive(Clone, Copy)]
 pub(super) struct Reply {
     psn: u32,
     answer: Answer,
 }
 
-#[derive(Clone, Copy)]
 pub(super) enum Answer {
     Syndrome(Syndrome),
-    Read { rest: Extent, first: bool, duplicate: bool },
+    Read(Reading),
     Atomic { old: u64, duplicate: bool },
     Fatal(Fault),
+}
+
+/// What is left of a read.
+pub(super) struct Reading {
+    pub(super) rest: Extent,
+    pub(super) first: bool,
+    pub(super) duplicate: bool,
+    pub(super) tag: Tag,
 }
 
 impl Reply {
@@ -33,12 +41,13 @@ impl Reply {
     pub(super) fn takes_resource(&self) -> bool {
         matches!(
             self.answer,
-            Answer::Read { duplicate: false, .. } | Answer::Atomic { duplicate: false, .. }
+            Answer::Read(Reading { duplicate: false, .. })
+                | Answer::Atomic { duplicate: false, .. }
         )
     }
 
     fn fetches(&self) -> bool {
-        matches!(self.answer, Answer::Read { .. } | Answer::Atomic { .. })
+        matches!(self.answer, Answer::Read(_) | Answer::Atomic { .. })
     }
 }
 
@@ -75,7 +84,7 @@ impl QueuePair {
     fn schedule_reply(&mut self, hardware: &mut Hardware, busy: u64) {
         let Some(next) = self.responder.replies.front() else { return };
         let delay = match next.answer {
-            Answer::Read { first: true, .. } | Answer::Atomic { .. } => {
+            Answer::Read(Reading { first: true, .. }) | Answer::Atomic { .. } => {
                 FETCH_NS + hardware.hesitation(&mut self.rng, HESITATION_NS)
             }
             _ => 0,
@@ -86,8 +95,8 @@ impl QueuePair {
     /// Sends one packet of `reply`, and says how long that keeps the wire busy.
     fn send_reply(&mut self, hardware: &mut Hardware, Reply { psn, answer }: Reply) -> u64 {
         let body = match answer {
-            Answer::Read { rest, first, duplicate } => {
-                return self.send_read_response(hardware, psn, rest, first, duplicate);
+            Answer::Read(reading) => {
+                return self.send_read_response(hardware, psn, reading);
             }
             Answer::Syndrome(syndrome) | Answer::Fatal(Fault { syndrome, .. }) => {
                 Body::Acknowledge(syndrome)
@@ -106,14 +115,8 @@ impl QueuePair {
         serialization(0)
     }
 
-    fn send_read_response(
-        &mut self,
-        hardware: &mut Hardware,
-        psn: u32,
-        rest: Extent,
-        first: bool,
-        duplicate: bool,
-    ) -> u64 {
+    fn send_read_response(&mut self, hardware: &mut Hardware, psn: u32, reading: Reading) -> u64 {
+        let Reading { rest, first, .. } = reading;
         let length = rest.length.min(self.mtu);
         let last = length == rest.length;
         let mut packet = hardware.packet(psn, Body::ReadResponse(Part { first, last }));
@@ -124,10 +127,12 @@ impl QueuePair {
                 return self
                     .send_reply(hardware, Reply { psn, answer: Answer::Fatal(Fault::ACCESS) });
             }
+            let span = self.scope.span(Extent { length, ..rest });
+            hardware.observe(Observation::Fetched { tag: &reading.tag, span });
         }
         self.send(hardware, packet);
         if !last {
-            let answer = Answer::Read { rest: rest.skip(length), first: false, duplicate };
+            let answer = Answer::Read(Reading { rest: rest.skip(length), first: false, ..reading });
             self.responder.replies.push_front(Reply { psn: psn::add(psn, 1), answer });
         }
         serialization(length as usize)

@@ -161,6 +161,7 @@ impl QueuePair {
         let (offset, length) = (index as u32 * self.mtu, work.length as u32);
         let body = body(work.operation, part, offset, length);
         let mut packet = hardware.packet(psn as u32 & psn::MASK, body);
+        packet.tag = work.tag.clone();
         packet.ack_request = part.last || index % ACK_INTERVAL == ACK_INTERVAL - 1;
         if !work.operation.fetches() {
             packet.solicited = work.solicited && part.last;

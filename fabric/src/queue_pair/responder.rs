@@ -9,16 +9,19 @@ use muslin::{
 
 use super::QueuePair;
 use super::placement::Placements;
-use super::replies::{Answer, Reply};
+use super::replies::{Answer, Reading, Reply};
 use super::work::Arrival;
+use crate::checker::Tag;
 use crate::hardware::Hardware;
-use crate::memory::total_length;
+use crate::memory::{Piece, total_length};
+use crate::observe::Observation;
 use crate::packet::{Atomic, Body, Extent, Packet, Part, Syndrome};
 use crate::{DmaFault, psn};
 
 #[derive(Default)]
 pub(super) struct Responder {
     pub(super) expected_psn: u32,
+    pub(super) messages_finished: u32,
     inbound: Inbound,
     /// After a NAK, packets beyond the expected one are dropped in silence.
     nak_sent: bool,
@@ -129,9 +132,9 @@ impl QueuePair {
             Body::Write { part, extent, immediate } => {
                 self.on_write(hardware, packet, part, extent, immediate)
             }
-            Body::ReadRequest(extent) => self.on_read(hardware, packet.psn, extent),
+            Body::ReadRequest(extent) => self.on_read(hardware, packet, extent),
             Body::Atomic { target, operation } => {
-                self.on_atomic(hardware, packet.psn, target, operation)
+                self.on_atomic(hardware, packet, target, operation)
             }
             _ => unreachable!("responses go to the completer"),
         };
@@ -170,12 +173,16 @@ impl QueuePair {
         if u64::from(length) > total_length(entries) {
             return Err(Fault::RECEIVE_TOO_SMALL.into());
         }
-        hardware.scatter(self.scope, entries, offset, bytes).or(Err(Fault::RECEIVE_PROTECTION))?;
+        let piece = Piece { tag: &packet.tag, offset, is_result: false };
+        hardware.scatter(self.scope, entries, piece, bytes).or(Err(Fault::RECEIVE_PROTECTION))?;
 
         self.accept(1, if part.last { Inbound::None } else { Inbound::Send { received: length } });
         if part.last {
             let (opcode, solicited) = (CompletionOpcode::Receive, packet.solicited);
-            self.finish_receive(hardware, Ok(Arrival { opcode, length, immediate, solicited }));
+            self.finish_receive(
+                hardware,
+                Ok(Arrival { tag: packet.tag.clone(), opcode, length, immediate, solicited }),
+            );
         }
         if packet.ack_request {
             self.reply(hardware, packet.psn, Answer::Syndrome(Syndrome::Ack));
@@ -208,14 +215,21 @@ impl QueuePair {
         // An empty write touches nothing, so its key and address go unchecked.
         if length > 0 {
             let fault = if immediate.is_some() { Fault::IMMEDIATE_ACCESS } else { Fault::ACCESS };
-            self.place_or_hold(hardware, rest, part, bytes).or(Err(fault))?;
+            let piece = Piece { tag: &packet.tag, offset: length - rest.length, is_result: false };
+            self.place_or_hold(hardware, rest, part, piece, bytes).or(Err(fault))?;
         }
 
         let rest = rest.skip(here);
         self.accept(1, if part.last { Inbound::None } else { Inbound::Write { rest, length } });
         if part.last {
             let (opcode, solicited) = (CompletionOpcode::ReceiveWrite, packet.solicited);
-            let arrival = immediate.map(|_| Arrival { opcode, length, immediate, solicited });
+            let arrival = immediate.map(|_| Arrival {
+                tag: packet.tag.clone(),
+                opcode,
+                length,
+                immediate,
+                solicited,
+            });
             self.finish_write(hardware, packet.psn, arrival);
         } else if packet.ack_request {
             self.reply(hardware, packet.psn, Answer::Syndrome(Syndrome::Ack));
@@ -227,32 +241,39 @@ impl QueuePair {
     fn on_read(
         &mut self,
         hardware: &mut Hardware,
-        psn: u32,
+        packet: &Packet,
         extent: Extent,
     ) -> Result<(), Refusal> {
+        let (psn, tag) = (packet.psn, packet.tag.clone());
         self.admit_fetch(Access::REMOTE_READ)?;
         if extent.length > 0 {
             hardware.remote(self.scope, extent, Access::REMOTE_READ).or(Err(Fault::ACCESS))?;
         }
         self.place_held(hardware);
         self.remember(Served { psn, packets: psn::count(extent.length, self.mtu), old: None });
-        self.reply(hardware, psn, Answer::Read { rest: extent, first: true, duplicate: false });
+        self.reply(
+            hardware,
+            psn,
+            Answer::Read(Reading { rest: extent, first: true, duplicate: false, tag }),
+        );
         Ok(())
     }
 
     fn on_atomic(
         &mut self,
         hardware: &mut Hardware,
-        psn: u32,
+        packet: &Packet,
         target: RemoteAddress,
         operation: Atomic,
     ) -> Result<(), Refusal> {
+        let psn = packet.psn;
         self.admit_fetch(Access::REMOTE_ATOMIC)?;
         if !target.address.is_multiple_of(8) {
             return Err(Fault::VIOLATION.into());
         }
         self.place_held(hardware);
-        let old = self.run_atomic(hardware, target, operation).or(Err(Fault::ACCESS))?;
+        let old =
+            self.run_atomic(hardware, &packet.tag, target, operation).or(Err(Fault::ACCESS))?;
         self.remember(Served { psn, packets: 1, old: Some(old) });
         self.reply(hardware, psn, Answer::Atomic { old, duplicate: false });
         Ok(())
@@ -261,18 +282,21 @@ impl QueuePair {
     fn run_atomic(
         &self,
         hardware: &mut Hardware,
+        tag: &Tag,
         target: RemoteAddress,
         operation: Atomic,
     ) -> Result<u64, DmaFault> {
         let (word, mut bytes) = (Extent { start: target, length: 8 }, [0; 8]);
         hardware.remote(self.scope, word, Access::REMOTE_ATOMIC)?.read(&mut bytes)?;
+        hardware.observe(Observation::Fetched { tag, span: self.scope.span(word) });
         let old = u64::from_ne_bytes(bytes);
         let new = match operation {
             Atomic::FetchAdd(add) => old.wrapping_add(add),
             Atomic::CompareSwap { compare, swap } if old == compare => swap,
             Atomic::CompareSwap { .. } => return Ok(old),
         };
-        hardware.place(self.scope, word, Access::REMOTE_ATOMIC, &new.to_ne_bytes())?;
+        let piece = Piece { tag, offset: 0, is_result: false };
+        hardware.place(self.scope, word, Access::REMOTE_ATOMIC, piece, &new.to_ne_bytes())?;
         Ok(old)
     }
 
@@ -283,9 +307,12 @@ impl QueuePair {
             u32::try_from(psn::distance(packet.psn, served.psn)).is_ok_and(|at| at < served.packets)
         });
         let answer = match (packet.body, served.map(|served| served.old)) {
-            (Body::ReadRequest(rest), Some(None)) => {
-                Answer::Read { rest, first: true, duplicate: true }
-            }
+            (Body::ReadRequest(rest), Some(None)) => Answer::Read(Reading {
+                rest,
+                first: true,
+                duplicate: true,
+                tag: packet.tag.clone(),
+            }),
             (Body::Atomic { .. }, Some(Some(old))) => Answer::Atomic { old, duplicate: true },
             (Body::Send { .. } | Body::Write { .. }, _) if packet.ack_request => {
                 let latest = psn::previous(self.responder.expected_psn);
@@ -334,5 +361,7 @@ impl QueuePair {
     fn accept(&mut self, packets: u32, inbound: Inbound) {
         self.responder.expected_psn = psn::add(self.responder.expected_psn, packets);
         self.responder.inbound = inbound;
+        let finished = matches!(inbound, Inbound::None).into();
+        self.responder.messages_finished = psn::add(self.responder.messages_finished, finished);
     }
 }

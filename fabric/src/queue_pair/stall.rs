@@ -6,12 +6,17 @@ use muslin::{QueuePairNumber, QueuePairState};
 
 use super::QueuePair;
 use crate::agenda::TimerKind;
-use crate::{Fabric, NicId};
+use crate::hardware::Hardware;
+use crate::{Fabric, NicId, QueuePairId};
+
+const LACKS_RECEIVE: &str = "waits for the peer to post a receive, and rnr_retry is 7 (for ever)";
 
 /// A send request that cannot finish unless a program does something.
 #[derive(Clone, Copy, Debug)]
 pub struct Stall {
     pub nic: NicId,
+    pub(crate) id: QueuePairId,
+    pub(crate) lacks_receive: bool,
     number: QueuePairNumber,
     request: u64,
     why: &'static str,
@@ -26,28 +31,34 @@ impl fmt::Display for Stall {
 impl Fabric {
     pub fn stalls(&self) -> impl Iterator<Item = Stall> {
         self.queue_pairs.values().filter_map(|queue_pair| {
+            let why = queue_pair.why_stalled(&self.hardware)?;
             Some(Stall {
                 nic: queue_pair.scope.nic,
+                id: queue_pair.id,
+                lacks_receive: why == LACKS_RECEIVE,
                 number: queue_pair.number,
                 request: queue_pair.sends.pending.front()?.id,
-                why: queue_pair.why_stalled()?,
+                why,
             })
         })
     }
 
-    /// Whether some request is sure to end, one way or another, with no help from a program.
+    /// Whether some request or outage is sure to end, with no help from a program.
     pub fn is_working(&self) -> bool {
-        let is_working =
-            |pair: &QueuePair| !pair.sends.pending.is_empty() && pair.why_stalled().is_none();
-        self.queue_pairs.values().any(is_working)
+        let is_working = |pair: &QueuePair| {
+            !pair.sends.pending.is_empty() && pair.why_stalled(&self.hardware).is_none()
+        };
+        self.hardware.faults.will_change() || self.queue_pairs.values().any(is_working)
     }
 }
 
 impl QueuePair {
-    fn why_stalled(&self) -> Option<&'static str> {
+    fn why_stalled(&self, hardware: &Hardware) -> Option<&'static str> {
         let running = |kind| self.timers.is_running(kind);
-        if self.requester.rnr_wait.is_some() && self.attributes.rnr_retry == Some(7) {
-            Some("waits for the peer to post a receive, and rnr_retry is 7 (for ever)")
+        if hardware.nics[self.scope.nic.index()].health.stalled {
+            Some("is on a NIC that is stalled")
+        } else if self.requester.rnr_wait.is_some() && self.attributes.rnr_retry == Some(7) {
+            Some(LACKS_RECEIVE)
         } else if [TimerKind::Transmit, TimerKind::Acknowledge, TimerKind::Rnr]
             .into_iter()
             .any(running)

@@ -11,10 +11,12 @@ use muslin::{
 use smallvec::SmallVec;
 
 use super::QueuePair;
+use crate::checker::Tag;
 use crate::completion::Entry;
 use crate::device::require;
 use crate::hardware::Hardware;
 use crate::memory::total_length;
+use crate::observe::Observation;
 use crate::{Fabric, QueuePairId};
 
 pub(super) struct WorkQueue<W> {
@@ -33,19 +35,20 @@ pub(crate) enum Slot {
     Receive(u64),
 }
 
-pub(super) struct SendWork {
-    pub(super) id: u64,
-    pub(super) operation: Operation,
-    pub(super) source: Source,
-    pub(super) length: u64,
-    pub(super) signaled: bool,
-    pub(super) fenced: bool,
-    pub(super) solicited: bool,
+pub(crate) struct SendWork {
+    pub(crate) id: u64,
+    pub(crate) operation: Operation,
+    pub(crate) source: Source,
+    pub(crate) length: u64,
+    pub(crate) signaled: bool,
+    pub(crate) fenced: bool,
+    pub(crate) solicited: bool,
     /// The sequence numbers that it takes, once it has started.
-    pub(super) psns: std::ops::Range<u64>,
+    pub(crate) psns: std::ops::Range<u64>,
+    pub(crate) tag: Tag,
 }
 
-pub(super) enum Source {
+pub(crate) enum Source {
     Entries(SmallVec<[Sge; 1]>),
     Inline(Box<[u8]>),
 }
@@ -56,8 +59,8 @@ pub(super) struct ReceiveWork {
 }
 
 /// What a receive's completion says when it succeeds.
-#[derive(Clone, Copy)]
 pub(super) struct Arrival {
+    pub(super) tag: Tag,
     pub(super) opcode: CompletionOpcode,
     pub(super) length: u32,
     pub(super) immediate: Option<u32>,
@@ -83,7 +86,7 @@ impl<W> WorkQueue<W> {
 }
 
 impl SendWork {
-    pub(super) fn entries(&self) -> &[Sge] {
+    pub(crate) fn entries(&self) -> &[Sge] {
         match &self.source {
             Source::Entries(entries) => entries,
             Source::Inline(_) => &[],
@@ -93,6 +96,14 @@ impl SendWork {
 
 impl Fabric {
     pub fn post_send(&mut self, id: QueuePairId, request: &SendRequest<'_>) -> Result<(), Errno> {
+        self.queue_send(id, request).inspect_err(|errno| {
+            let pair = self.queue_pairs[id].pair();
+            self.hardware.observe(Observation::SendRefused { pair, errno: *errno });
+        })
+    }
+
+    #[inline]
+    fn queue_send(&mut self, id: QueuePairId, request: &SendRequest<'_>) -> Result<(), Errno> {
         use QueuePairState::{Error, ReadyToSend, SendQueueDrain};
         let queue_pair = &mut self.queue_pairs[id];
         let sizes = &queue_pair.spec.capabilities;
@@ -108,7 +119,7 @@ impl Fabric {
             _ => return Err(Errno::EINVAL),
         };
         queue_pair.sends.require_slot(sizes.max_send_wr)?;
-        queue_pair.sends.pending.push_back(SendWork {
+        let mut work = SendWork {
             id: request.id,
             operation: request.operation,
             source,
@@ -117,7 +128,14 @@ impl Fabric {
             fenced: request.fenced,
             solicited: request.solicited,
             psns: 0..0,
-        });
+            tag: Tag::default(),
+        };
+        let observers = &mut self.hardware.observers;
+        if let Some(checker) = &mut observers.checker {
+            work.tag = checker.tag(observers.caller, id, &work);
+        }
+        self.hardware.observe(Observation::PostedSend { pair: queue_pair.pair(), work: &work });
+        queue_pair.sends.pending.push_back(work);
         queue_pair.ring_doorbell(&mut self.hardware);
         Ok(())
     }
@@ -132,6 +150,8 @@ impl Fabric {
         require(queue_pair.state != QueuePairState::Reset)?;
         require(entries.len() <= sizes.max_recv_sge as usize)?;
         queue_pair.receives.require_slot(sizes.max_recv_wr)?;
+        let pair = queue_pair.pair();
+        self.hardware.observe(Observation::PostedReceive { pair, id: request.id, entries });
         let work = ReceiveWork { id: request.id, entries: copy_of(entries) };
         queue_pair.receives.pending.push_back(work);
         if queue_pair.state == QueuePairState::Error {
@@ -197,6 +217,7 @@ impl QueuePair {
     /// Finishes the oldest send request. A failure completes even if it is not signalled.
     pub(super) fn finish_send(&mut self, hardware: &mut Hardware, status: CompletionStatus) {
         let work = self.sends.finish();
+        hardware.observe(Observation::Finished { tag: &work.tag, status });
         if status == CompletionStatus::Success && !work.signaled && !self.spec.signal_all {
             return;
         }
@@ -211,8 +232,12 @@ impl QueuePair {
         if hardware.profile.junk_in_undefined_fields && !work.operation.fetches() {
             completion.byte_len = self.rng.draw() as u32;
         }
-        let entry =
-            Entry { completion, queue_pair: self.id, slot: Slot::Send(self.sends.finished) };
+        let entry = Entry {
+            completion,
+            queue_pair: self.id,
+            slot: Slot::Send(self.sends.finished),
+            tag: work.tag,
+        };
         hardware.complete(self.spec.send_completions, entry, false);
     }
 
@@ -231,8 +256,9 @@ impl QueuePair {
             Err(status) => self.completion(hardware, id, status, CompletionOpcode::Receive, 0),
         };
         let slot = Slot::Receive(self.receives.finished);
-        let solicited = outcome.is_ok_and(|arrival| arrival.solicited);
-        let entry = Entry { completion, queue_pair: self.id, slot };
+        let solicited = outcome.as_ref().is_ok_and(|arrival| arrival.solicited);
+        let tag = outcome.map(|arrival| arrival.tag).unwrap_or_default();
+        let entry = Entry { completion, queue_pair: self.id, slot, tag };
         hardware.complete(self.spec.receive_completions, entry, solicited);
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, SendError};
 use std::time::Duration;
 
-use muslin_fabric::NicId;
+use muslin_fabric::{Knowledge, NicId};
 
 use super::{Shared, SimHost};
 use crate::runtime::{Awaited, State, WaitList, WorldId};
@@ -24,7 +24,9 @@ struct Channel<T> {
 }
 
 struct Queue<T> {
-    values: VecDeque<T>,
+    values: VecDeque<(T, Knowledge)>,
+    /// That of the senders which have gone.
+    parting: Knowledge,
     senders: usize,
     has_receiver: bool,
     waiters: WaitList,
@@ -34,6 +36,7 @@ struct Queue<T> {
 pub(super) fn channel<T>(host: &SimHost) -> (Sender<T>, Receiver<T>) {
     let queue = Queue {
         values: VecDeque::new(),
+        parting: Knowledge::default(),
         senders: 1,
         has_receiver: true,
         waiters: WaitList::default(),
@@ -57,7 +60,7 @@ impl<T: Send + 'static> muslin::Sender<T> for Sender<T> {
             if !self.0.queue.get().has_receiver {
                 return Err(SendError(value));
             }
-            self.0.queue.get().values.push_back(value);
+            self.0.queue.get().values.push_back((value, state.fabric.knowledge()));
             self.0.announce(state);
             Ok(())
         })
@@ -74,9 +77,12 @@ impl<T> Clone for Sender<T> {
 impl<T> Drop for Sender<T> {
     fn drop(&mut self) {
         self.0.queue.get().senders -= 1;
-        if self.0.queue.get().senders == 0 {
-            self.0.world.try_with(|state| self.0.announce(state));
-        }
+        self.0.world.try_with(|state| {
+            self.0.queue.get().parting.join(&state.fabric.knowledge());
+            if self.0.queue.get().senders == 0 {
+                self.0.announce(state);
+            }
+        });
     }
 }
 
@@ -84,12 +90,16 @@ impl<T: Send + 'static> muslin::Receiver<T> for Receiver<T> {
     fn receive_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
         let outcome = self.0.world.block(Awaited::Value(self.0.serial), timeout, |state| {
             let mut queue = self.0.queue.get();
-            if let Some(value) = queue.values.pop_front() {
+            if let Some((value, knowledge)) = queue.values.pop_front() {
+                state.fabric.learn(&knowledge);
                 state.acted();
                 return Some(Ok(value));
             }
             queue.waiters.add(state.current);
-            (queue.senders == 0).then_some(Err(RecvTimeoutError::Disconnected))
+            (queue.senders == 0).then(|| {
+                state.fabric.learn(&queue.parting);
+                Err(RecvTimeoutError::Disconnected)
+            })
         });
         outcome.unwrap_or(Err(RecvTimeoutError::Timeout))
     }

@@ -125,15 +125,15 @@ impl fmt::Debug for SimHost {
 }
 
 /// State that threads share. The lock is never contended: it only makes the owner `Sync`.
-#[derive(Default)]
-struct Shared<T>(std::sync::Mutex<T>);
+#[derive(Debug, Default)]
+pub(crate) struct Shared<T>(std::sync::Mutex<T>);
 
 impl<T> Shared<T> {
     fn new(value: T) -> Self {
         Self(std::sync::Mutex::new(value))
     }
 
-    fn get(&self) -> std::sync::MutexGuard<'_, T> {
+    pub(crate) fn get(&self) -> std::sync::MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -3,6 +3,8 @@
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
+use muslin_fabric::Knowledge;
+
 use super::Shared;
 use super::condvar::Condvar;
 use crate::runtime::{Awaited, State, ThreadId, WorldId};
@@ -19,6 +21,8 @@ pub struct Mutex<T> {
 struct Turns {
     holder: Holder,
     waiters: Vec<ThreadId>,
+    /// That of the last holder.
+    knowledge: Knowledge,
     /// Whether the last holder could have changed the value. If not, it was only looking.
     written: bool,
 }
@@ -58,6 +62,7 @@ impl<T> Mutex<T> {
         let (mut turns, thread) = (self.turns.get(), state.current);
         if turns.holder == Holder::Nobody || turns.holder == Holder::Chosen(thread) {
             turns.holder = Holder::Guard;
+            state.fabric.learn(&turns.knowledge);
             return Some(());
         }
         if !turns.waiters.contains(&thread) {
@@ -96,6 +101,7 @@ impl<T> Drop for Turn<'_, T> {
         }
         (turns.holder, turns.written) = (Holder::Nobody, self.written);
         self.mutex.world.try_with(|state| {
+            turns.knowledge.join(&state.fabric.knowledge());
             if let Some(next) = state.pick(&mut turns.waiters) {
                 turns.holder = Holder::Chosen(next);
                 state.wake(next);

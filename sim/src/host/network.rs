@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr};
 
-use muslin_fabric::{NicId, Rng, Stream};
+use muslin_fabric::{Knowledge, NicId, Rng, Stream, What};
 use slab::Slab;
 
-use crate::runtime::{State, WaitList};
+use crate::runtime::{Alarm, State, WaitList};
 
 /// About as fast as the fabric, so that either may win a race between the two.
 const LATENCY_NS: u64 = 1000;
@@ -20,6 +20,7 @@ pub(crate) struct Network {
     pub(super) ends: Slab<End>,
     /// Threads that dial a port which is not open yet.
     pub(super) dialers: WaitList,
+    messages_sent: u64,
 }
 
 pub(super) struct Port {
@@ -35,16 +36,27 @@ pub(super) struct End {
     /// `None` once it has been told that the peer has closed.
     pub(super) peer: Option<usize>,
     rng: Rng,
-    /// What is on its way here. `None` says that the peer has closed.
-    in_flight: VecDeque<Option<Vec<u8>>>,
-    pub(super) inbox: VecDeque<Vec<u8>>,
+    in_flight: VecDeque<Message>,
+    pub(super) inbox: VecDeque<(Vec<u8>, Knowledge)>,
+    /// What the peer knew when it dialled, and then when it closed.
+    pub(super) news: Knowledge,
     pub(super) waiters: WaitList,
     closed: bool,
 }
 
+struct Message {
+    serial: u64,
+    /// `None` says that the peer has closed.
+    bytes: Option<Vec<u8>>,
+    knowledge: Knowledge,
+}
+
 impl State {
     /// The host and address that `name` means to a program on `local`.
-    pub(super) fn resolve(&self, local: NicId, name: &str) -> io::Result<(NicId, IpAddr)> {
+    pub(super) fn resolve(&mut self, local: NicId, name: &str) -> io::Result<(NicId, IpAddr)> {
+        if self.has_crashed() {
+            return Err(ErrorKind::NetworkDown.into());
+        }
         let name = name.trim_start_matches('[').trim_end_matches(']');
         let found = match name.parse::<IpAddr>() {
             Ok(address) if address.is_loopback() || address.is_unspecified() => {
@@ -106,6 +118,7 @@ impl State {
                 in_flight: VecDeque::new(),
                 inbox: VecDeque::new(),
                 waiters: WaitList::default(),
+                news: self.fabric.knowledge(),
                 closed: false,
             })
         });
@@ -119,13 +132,21 @@ impl State {
     }
 
     /// Sends a message, or with `None` the close. False if the peer is known to have closed.
-    pub(super) fn transmit(&mut self, from: usize, message: Option<Vec<u8>>) -> bool {
+    pub(super) fn transmit(&mut self, from: usize, bytes: Option<Vec<u8>>) -> bool {
         let end = &mut self.network.ends[from];
         let Some(peer) = end.peer else { return false };
-        let arrival = self.fabric.now() + LATENCY_NS + end.rng.delay(JITTER_NS);
+        let arrival = self.fabric.now() + LATENCY_NS + self.noise.delay(&mut end.rng, JITTER_NS);
+        let (host, to) = (end.host, end.peer_host);
+        self.network.messages_sent += 1;
+        let serial = self.network.messages_sent;
+        if let Some(length) = bytes.as_ref().map(Vec::len) {
+            let caller = self.caller();
+            self.fabric.record(host, caller, || What::MessageSent { serial, to, length });
+        }
+        let message = Message { serial, bytes, knowledge: self.fabric.knowledge() };
         // Each alarm delivers the oldest message, so they stay in order whatever their delays.
         self.network.ends[peer].in_flight.push_back(message);
-        self.fabric.set_alarm(arrival, peer as u64);
+        self.set_alarm(arrival, Alarm::Deliver(peer));
         true
     }
 
@@ -136,14 +157,21 @@ impl State {
         }
     }
 
-    pub(crate) fn deliver(&mut self, token: u64) {
-        let id = token as usize;
+    pub(crate) fn deliver(&mut self, id: usize) {
         let end = &mut self.network.ends[id];
         let (host, mut waiters) = (end.host, std::mem::take(&mut end.waiters));
-        match end.in_flight.pop_front().flatten() {
-            Some(message) if !end.closed => end.inbox.push_back(message),
+        let Message { serial, bytes, knowledge } =
+            end.in_flight.pop_front().expect("each alarm has a message");
+        match bytes {
+            Some(bytes) if !end.closed => {
+                end.inbox.push_back((bytes, knowledge));
+                self.fabric.record(host, None, || What::MessageArrived { serial });
+            }
             Some(_) => {}
-            None => self.on_peer_closed(id),
+            None => {
+                end.news = knowledge;
+                self.on_peer_closed(id);
+            }
         }
         waiters.wake_all(self);
         self.changed(host);

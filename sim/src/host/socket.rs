@@ -88,6 +88,7 @@ impl Drop for Listener {
 impl Connection {
     fn new(state: &mut State, end: usize) -> Self {
         state.acted();
+        state.fabric.learn(&state.network.ends[end].news);
         Self { world: state.id, end, peer_host: state.network.ends[end].peer_host }
     }
 }
@@ -96,7 +97,7 @@ impl muslin::Connection for Connection {
     fn send(&self, message: &[u8]) -> io::Result<()> {
         check_message_length(message.len())?;
         self.world.call(|state| {
-            if !state.transmit(self.end, Some(message.to_vec())) {
+            if state.has_crashed() || !state.transmit(self.end, Some(message.to_vec())) {
                 return Err(ErrorKind::BrokenPipe.into());
             }
             state.acted();
@@ -107,13 +108,20 @@ impl muslin::Connection for Connection {
     fn receive_timeout(&self, timeout: Duration) -> io::Result<Vec<u8>> {
         let awaited = Awaited::Message { from: self.peer_host.0, connection: self.end as u32 };
         let outcome = self.world.block(awaited, timeout, |state| {
+            if state.has_crashed() {
+                return Some(Err(ErrorKind::ConnectionAborted.into()));
+            }
             let end = &mut state.network.ends[self.end];
-            if let Some(message) = end.inbox.pop_front() {
+            if let Some((message, knowledge)) = end.inbox.pop_front() {
+                state.fabric.learn(&knowledge);
                 state.acted();
                 return Some(Ok(message));
             }
             end.waiters.add(state.current);
-            end.peer.is_none().then(|| Err(connection_closed()))
+            end.peer.is_none().then(|| {
+                state.fabric.learn(&end.news);
+                Err(connection_closed())
+            })
         });
         outcome.unwrap_or_else(|| Err(timed_out("a message")))
     }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use muslin_fabric::Knowledge;
+
 use super::{Shared, SimHost};
 use crate::runtime::{Awaited, WaitList, WorldId};
 
@@ -16,6 +18,7 @@ pub struct JoinHandle<T> {
 struct Outcome<T> {
     value: Option<T>,
     ended: bool,
+    knowledge: Knowledge,
     joiners: WaitList,
 }
 
@@ -28,8 +31,12 @@ pub(super) fn spawn<T: 'static>(
     body: impl FnOnce() -> T + 'static,
 ) -> JoinHandle<T> {
     let world = host.world;
-    let outcome =
-        Arc::new(Shared::new(Outcome { value: None, ended: false, joiners: WaitList::default() }));
+    let outcome = Arc::new(Shared::new(Outcome {
+        value: None,
+        ended: false,
+        knowledge: Knowledge::default(),
+        joiners: WaitList::default(),
+    }));
     let ending = Ending(world, Arc::clone(&outcome));
     let body = Box::new(move || ending.with(body()));
     let number = world.call(|state| {
@@ -49,7 +56,10 @@ impl<T> Drop for Ending<T> {
     fn drop(&mut self) {
         let mut outcome = self.1.get();
         outcome.ended = true;
-        self.0.try_with(|state| outcome.joiners.wake_all(state));
+        self.0.try_with(|state| {
+            outcome.knowledge = state.fabric.knowledge();
+            outcome.joiners.wake_all(state);
+        });
     }
 }
 
@@ -58,7 +68,7 @@ impl<T: Send + 'static> muslin::JoinHandle<T> for JoinHandle<T> {
         self.world.block(Awaited::Thread(self.number), Duration::MAX, |state| {
             let mut outcome = self.outcome.get();
             outcome.joiners.add(state.current);
-            outcome.ended.then_some(())
+            outcome.ended.then(|| state.fabric.learn(&outcome.knowledge))
         });
         let value = self.outcome.get().value.take();
         value.ok_or_else(|| Box::new("the thread was unwound") as _)

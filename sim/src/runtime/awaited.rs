@@ -3,6 +3,7 @@
 use std::fmt;
 
 use muslin::{CompletionQueueId, LocalKey, QueuePairNumber};
+use muslin_fabric::ChannelId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Awaited {
@@ -13,7 +14,7 @@ pub(crate) enum Awaited {
     Completion(u32, CompletionQueueId),
     Memory(LocalKey, usize),
     State(QueuePairNumber),
-    CompletionEvent,
+    CompletionEvent(ChannelId),
     AsyncEvent,
     /// These hold the object's serial number.
     Lock(u32),
@@ -57,7 +58,7 @@ impl Awaited {
             Self::Completion(_, queue) => write!(f, "a completion on cq={}", queue.0),
             Self::Memory(key, offset) => write!(f, "a change at offset {offset} of lkey={key}"),
             Self::State(number) => write!(f, "a change of state of qp={number}"),
-            Self::CompletionEvent => f.write_str("an event on a completion channel"),
+            Self::CompletionEvent(_) => f.write_str("an event on a completion channel"),
             Self::AsyncEvent => f.write_str("an asynchronous event"),
             Self::Lock(_) => f.write_str("a mutex"),
             Self::Notification(_) => f.write_str("a condition variable"),

@@ -67,7 +67,7 @@ impl WorldId {
                 self.suspend(site);
             }
             let (outcome, timed_out) = self.with(|state| {
-                state.thread().mode = Mode::Busy;
+                state.resume_call(site);
                 (attempt(state), state.fabric.now() >= deadline)
             });
             if outcome.is_some() {
@@ -88,6 +88,7 @@ impl WorldId {
             self.suspend(site);
         }
         self.with(|state| {
+            state.resume_call(site);
             let result = body(state);
             state.take_notices();
             result
@@ -115,12 +116,17 @@ impl State {
     #[inline]
     fn begin_call(&mut self, looks: Option<Awaited>, site: Site) -> bool {
         self.pulse.called(site);
+        if self.steps_left == 0 {
+            self.fail_as_livelocked();
+            return true;
+        }
+        self.steps_left -= 1;
         let (now, thread) = (self.fabric.now(), &mut self.threads[self.current.0]);
         let epoch = self.hosts[thread.host.index()].epoch;
         if std::mem::replace(&mut thread.epoch, epoch) != epoch {
             thread.streak = Streak::default();
         }
-        thread.mode = Mode::Busy;
+        (thread.mode, thread.last_call) = (Mode::Busy, site);
         let pause = match looks {
             Some(awaited) => {
                 thread.note_wait(awaited, site, true);
@@ -133,7 +139,7 @@ impl State {
             // Others would see `std::thread::panicking`, so an unwinding thread keeps its turn.
             None if std::thread::panicking() && self.is_unwinding() => false,
             None => {
-                let due = now + call_cost(self.thread());
+                let due = now + call_cost(self.noise, self.thread());
                 self.pass_time(due)
             }
         }
@@ -154,11 +160,19 @@ impl State {
 
     fn pause(&mut self, until: Time) -> bool {
         self.check_horizon();
-        self.pass_time(until) || self.failure.is_some()
+        self.pass_time(until) || self.must_stop()
     }
 }
 
 impl State {
+    /// The call's time has passed, and it is about to take effect.
+    #[inline]
+    fn resume_call(&mut self, site: Site) {
+        let thread = &mut self.threads[self.current.0];
+        thread.mode = Mode::Busy;
+        self.fabric.set_caller(thread.caller(site));
+    }
+
     /// Gives the deadline.
     fn begin_wait(&mut self, timeout: Duration) -> Time {
         let (now, deadline) = (self.fabric.now(), self.fabric.now().after(timeout));

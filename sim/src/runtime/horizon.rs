@@ -1,16 +1,12 @@
-//! Decides that a world is stuck, and reports who waits for what.
+//! Decides that a world is stuck.
 
-use std::fmt::Write;
 use std::time::Duration;
 
 use muslin_fabric::Time;
 
 use super::State;
-use crate::RunError;
 
 const DEFAULT_HORIZON: Duration = Duration::from_secs(2 * 3600);
-/// For each of threads and requests, so that a large world's report stays readable.
-const LINES_MAX: usize = 32;
 
 pub(crate) struct Horizon {
     length: Duration,
@@ -41,6 +37,10 @@ impl Horizon {
         (self.progressed, self.longest_wait) = (now, 0);
     }
 
+    pub(super) fn last_progress(&self) -> Time {
+        self.progressed
+    }
+
     pub(super) fn allow_wait(&mut self, now: Time, deadline: Time) {
         if deadline != Time::NEVER && deadline - now > self.longest_wait {
             self.longest_wait = deadline - now;
@@ -65,45 +65,10 @@ impl State {
 
     #[cold]
     fn on_horizon(&mut self) {
-        if self.fabric.is_working() {
+        if self.fabric.is_working() || self.heals_pending > 0 {
             self.horizon.progressed(self.fabric.now());
         } else {
             self.fail_as_stuck();
         }
-    }
-
-    pub(super) fn fail_as_stuck(&mut self) {
-        if self.failure.is_some() {
-            return;
-        }
-        let name = |host: u32| &*self.hosts[host as usize].name;
-        let mut threads: Vec<_> = self.threads.iter().map(|(_, thread)| thread).collect();
-        threads.sort_by_key(|thread| (thread.host, thread.number));
-        let waits = threads.iter().map(|thread| {
-            let who = match thread.number {
-                0 => name(thread.host.0).to_owned(),
-                number => format!("{} thread {number}", name(thread.host.0)),
-            };
-            let how = if thread.polls { "keeps polling" } else { "waits" };
-            let (what, site) = (thread.awaited.describe(name), thread.site);
-            format!("{who} {how} for {what} at {}:{}", site.file(), site.line())
-        });
-        let stalls = self.fabric.stalls().map(|stall| format!("{}: {stall}", name(stall.nic.0)));
-
-        let since = self.horizon.progressed.elapsed();
-        let mut report =
-            format!("the world is stuck (seed {}, last progress at {since:?}):", self.seed);
-        append(&mut report, waits, "threads");
-        append(&mut report, stalls, "requests");
-        self.fail(RunError::Stuck { report });
-    }
-}
-
-fn append(report: &mut String, mut lines: impl Iterator<Item = String>, plural: &str) {
-    for line in lines.by_ref().take(LINES_MAX) {
-        let _ = write!(report, "\n  {line}");
-    }
-    if let more @ 1.. = lines.count() {
-        let _ = write!(report, "\n  and {more} more {plural}");
     }
 }

@@ -10,15 +10,20 @@ mod call;
 mod coroutine;
 mod current;
 mod horizon;
+mod noise;
+mod outage;
 mod run;
 mod run_queue;
 mod state;
 mod thread;
+mod verdict;
 mod watchdog;
 
 pub(crate) use awaited::Awaited;
 pub(crate) use current::{WorldId, with_any_world};
-pub(crate) use run::run;
+pub(crate) use noise::Noise;
+pub(crate) use outage::Alarm;
+pub(crate) use run::{run, unwind};
 pub(crate) use state::State;
 pub(crate) use thread::{ThreadId, WaitList};
 

@@ -3,29 +3,59 @@
 use std::any::Any;
 use std::mem;
 
+use muslin_fabric::{Time, What};
+
 use super::call::Stopped;
 use super::coroutine::{Body, Coroutine};
 use super::current::Lease;
 use super::run_queue::RunQueue;
-use super::thread::{Code, Mode};
-use super::{State, ThreadId, WorldId, watchdog};
+use super::thread::Code;
+use super::{Alarm, State, ThreadId, WorldId, watchdog};
 use crate::RunError;
 
-pub(crate) fn run(home: &mut Option<Box<State>>) -> Result<(), RunError> {
+/// Runs until the hosts have finished, or until `stop_at`.
+pub(crate) fn run(home: &mut Option<Box<State>>, stop_at: Time) -> Result<(), RunError> {
+    with_lease(home, |world| {
+        world.with(|state| state.begin_run(stop_at));
+        run_while(world, |state| state.mains_left > 0);
+        let (failure, stopped) = world.with(|state| (state.take_verdict(), state.stopping));
+        if stopped && failure.is_none() {
+            return Ok(());
+        }
+        let late_failure = unwind_all(world);
+        failure.or(late_failure).map_or(Ok(()), Err)
+    })
+}
+
+/// Unwinds the threads of a world that will not run again.
+pub(crate) fn unwind(home: &mut Option<Box<State>>) {
+    if home
+        .as_ref()
+        .is_some_and(|state| state.threads.iter().any(|(_, thread)| thread.has_started()))
+    {
+        // Nobody is left to hear of a failure.
+        let _ = with_lease(home, |world| unwind_all(world).map_or(Ok(()), Err));
+    }
+}
+
+fn with_lease(
+    home: &mut Option<Box<State>>,
+    body: impl FnOnce(WorldId) -> Result<(), RunError>,
+) -> Result<(), RunError> {
     let state = home.as_mut().expect("a run gives the state back");
     state.began_unwinding = std::thread::panicking();
-    let (world, names) = (state.id, state.hosts.iter().map(|host| host.name.clone()).collect());
-    let pulse = state.pulse.clone();
+    let (world, names, pulse) = (state.id, state.host_name_list(), state.pulse.clone());
     let Some(_lease) = Lease::new(home) else {
         return Err(RunError::Setup { why: "a world cannot run inside a simulated host".into() });
     };
     let _watch = watchdog::watch(&pulse, names).map_err(|why| RunError::Setup { why })?;
+    body(world)
+}
 
-    run_while(world, |state| state.mains_left > 0);
-    let mut failure = world.with(|state| state.failure.take());
-    // Destructors may wait or panic, so unwinding is a run like any other. It starts again for as
-    // long as that ends more threads.
-    let mut left = usize::MAX;
+/// Destructors may wait or panic, so unwinding is a run like any other. It starts again for as
+/// long as that ends more threads.
+fn unwind_all(world: WorldId) -> Option<RunError> {
+    let (mut failure, mut left) = (None, usize::MAX);
     while let count = world.with(|state| state.threads.len())
         && (1..left).contains(&count)
     {
@@ -35,7 +65,7 @@ pub(crate) fn run(home: &mut Option<Box<State>>) -> Result<(), RunError> {
         failure = failure.or(world.with(|state| state.failure.take()));
     }
     world.with(State::abandon_all);
-    failure.map_or(Ok(()), Err)
+    failure
 }
 
 fn run_while(world: WorldId, goes_on: impl Fn(&State) -> bool) {
@@ -50,7 +80,7 @@ fn run_while(world: WorldId, goes_on: impl Fn(&State) -> bool) {
         };
         match coroutine.resume() {
             None => world.with(|state| {
-                state.is_inside_thread = false;
+                state.end_turn();
                 state.threads[id.0].code = Code::Suspended(coroutine);
             }),
             Some(outcome) => {
@@ -86,34 +116,60 @@ fn panic_message(payload: &(dyn Any + Send)) -> String {
 }
 
 impl State {
+    fn begin_run(&mut self, stop_at: Time) {
+        (self.stop_at, self.stopping, self.steps_left) = (stop_at, false, self.step_limit);
+        if stop_at != Time::NEVER {
+            self.horizon.allow_wait(self.fabric.now(), stop_at);
+            self.set_alarm(stop_at, Alarm::Stop);
+        }
+        // A heal between runs may restart a host, which this run must then wait for.
+        while self.fabric.next_event() == self.fabric.now() && !self.must_stop() {
+            self.fabric.step();
+            self.take_notices();
+        }
+    }
+
     fn begin_turn(&mut self, goes_on: impl Fn(&Self) -> bool) -> Option<(ThreadId, Code)> {
         if !goes_on(self) {
             return None;
         }
         let Some(id) = self.next_thread() else {
-            self.fail_as_stuck();
+            if !self.stopping {
+                self.fail_as_stuck();
+            }
             return None;
         };
-        (self.current, self.is_inside_thread) = (id, true);
+        (self.current, self.is_inside_thread, self.interrupted) = (id, true, false);
         let thread = &mut self.threads[id.0];
-        thread.mode = Mode::Busy;
+        self.fabric.swap_knowledge(&mut thread.knowledge);
+        self.fabric.mute_checker(thread.doomed);
         self.pulse.switched_to(thread.host.0);
         self.fabric.note(u64::from(thread.host.0) << 32 | u64::from(thread.number));
         Some((id, mem::replace(&mut thread.code, Code::Running)))
     }
 
-    fn end_thread(&mut self, panic: Option<String>) {
+    fn end_turn(&mut self) {
         self.is_inside_thread = false;
+        self.fabric.swap_knowledge(&mut self.threads[self.current.0].knowledge);
+        self.fabric.mute_checker(false);
+    }
+
+    fn end_thread(&mut self, panic: Option<String>) {
+        self.end_turn();
         let thread = self.threads.remove(self.current.0);
-        self.mains_left -= usize::from(thread.number == 0);
+        self.mains_left -= usize::from(thread.is_main);
         self.changed(thread.host);
         if let Some(message) = panic {
+            self.fabric.record(thread.host, None, || What::Note(format!("panicked: {message}")));
             let host = self.hosts[thread.host.index()].name.to_string();
             self.fail(RunError::Panicked { host, message });
         }
     }
 
     fn doom_all(&mut self) {
+        self.fabric.hold_recording(true);
+        self.cancel_restarts();
+        (self.stop_at, self.stopping, self.steps_left) = (Time::NEVER, false, self.step_limit);
         self.horizon.progressed(self.fabric.now());
         for (index, thread) in &mut self.threads {
             thread.doomed = true;
@@ -123,6 +179,9 @@ impl State {
 
     /// Leaks the threads that could not be unwound. Nothing can safely be done with their stacks.
     fn abandon_all(&mut self) {
+        self.cancel_restarts();
+        self.fabric.take_findings();
+        self.fabric.hold_recording(false);
         self.threads.drain().for_each(mem::forget);
         (self.run_queue, self.mains_left) = (RunQueue::default(), 0);
     }

@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muslin::log::Log;
-use muslin_fabric::{Fabric, NicId, Notice, Profile, Time};
+use muslin_fabric::{Caller, Fabric, NicId, Notice, Profile, Time};
 use slab::Slab;
 
 use super::backoff::Streak;
 use super::coroutine::Body;
 use super::horizon::Horizon;
+use super::outage::Condition;
 use super::run_queue::RunQueue;
 use super::thread::{Mode, Thread};
 use super::watchdog::Pulse;
-use super::{ThreadId, WaitList, WorldId};
+use super::{Noise, ThreadId, WaitList, WorldId};
 use crate::RunError;
 use crate::host::Network;
 
@@ -22,6 +23,7 @@ const CALL_NS: u64 = 10;
 const CALL_JITTER_NS: u32 = 64;
 /// Threads and hosts do not start at once.
 const START_JITTER_NS: u32 = 2048;
+const DEFAULT_STEP_LIMIT: u64 = 100_000_000;
 
 pub(crate) struct State {
     pub(crate) id: WorldId,
@@ -32,6 +34,15 @@ pub(crate) struct State {
     pub(crate) hosts: Vec<Machine>,
     pub(crate) host_names: BTreeMap<Arc<str>, NicId>,
     pub(crate) horizon: Horizon,
+    pub(crate) noise: Noise,
+    pub(crate) step_limit: u64,
+    pub(super) steps_left: u64,
+    pub(super) heals_pending: u32,
+    /// When this run must hand back control, and whether that time has come.
+    pub(super) stop_at: Time,
+    pub(super) stopping: bool,
+    /// Whether the running thread must go back to the scheduler, even if it is still due first.
+    pub(super) interrupted: bool,
     /// The thread that is running, or that ran last.
     pub(crate) current: ThreadId,
     pub(super) threads: Slab<Thread>,
@@ -52,6 +63,7 @@ pub(crate) struct State {
 pub(crate) struct Machine {
     pub(crate) name: Arc<str>,
     pub(crate) log: Log,
+    pub(crate) condition: Condition,
     /// Threads blocked on a completion channel or on asynchronous events.
     pub(crate) interrupt_waiters: WaitList,
     pub(crate) threads_logged: u32,
@@ -65,14 +77,23 @@ pub(crate) struct Machine {
 
 impl State {
     pub(crate) fn new(seed: u64, profile: Profile) -> Self {
+        let mut fabric = Fabric::new(seed, profile);
+        fabric.start_checking();
         Self {
             id: WorldId::fresh(),
             seed,
-            fabric: Fabric::new(seed, profile),
+            fabric,
             network: Network::default(),
             hosts: Vec::new(),
             host_names: BTreeMap::new(),
             horizon: Horizon::default(),
+            noise: Noise::MAX,
+            step_limit: DEFAULT_STEP_LIMIT,
+            steps_left: 0,
+            heals_pending: 0,
+            stop_at: Time::NEVER,
+            stopping: false,
+            interrupted: false,
             current: ThreadId(0),
             threads: Slab::new(),
             run_queue: RunQueue::default(),
@@ -94,6 +115,7 @@ impl State {
         self.hosts.push(Machine {
             name,
             log,
+            condition: Condition::default(),
             interrupt_waiters: WaitList::default(),
             threads_logged: 0,
             mapped: 0,
@@ -105,19 +127,26 @@ impl State {
 
     pub(crate) fn spawn_main(&mut self, host: NicId, body: Body) {
         self.mains_left += 1;
-        self.spawn(host, body);
+        self.add_thread(host, body).is_main = true;
     }
 
-    /// Gives the new thread's number on its host.
+    /// Starts a child of the running thread, and gives its number on its host.
     pub(crate) fn spawn(&mut self, host: NicId, body: Body) -> u32 {
+        let knowledge = self.fabric.knowledge();
+        let Thread { doomed, crashed, .. } = *self.thread();
+        let child = self.add_thread(host, body);
+        (child.knowledge, child.doomed, child.crashed) = (knowledge, doomed, crashed);
+        child.number
+    }
+
+    fn add_thread(&mut self, host: NicId, body: Body) -> &mut Thread {
         let machine = &mut self.hosts[host.index()];
-        let number = machine.threads_spawned;
+        let mut thread = Thread::new(self.seed, host, machine.threads_spawned, body);
         machine.threads_spawned += 1;
-        let mut thread = Thread::new(self.seed, host, number, body);
-        thread.doomed = self.running().is_some_and(|parent| parent.doomed);
-        let start = self.fabric.now() + thread.schedule.delay(START_JITTER_NS);
-        self.run_queue.push(ThreadId(self.threads.insert(thread)), start);
-        number
+        let start = self.fabric.now() + self.noise.delay(&mut thread.schedule, START_JITTER_NS);
+        let index = self.threads.insert(thread);
+        self.run_queue.push(ThreadId(index), start);
+        &mut self.threads[index]
     }
 
     /// The thread that is making a call, unless the scheduler itself is dropping something.
@@ -133,8 +162,8 @@ impl State {
 
     /// Takes one of `waiters`, by seed: locks and condition variables promise no order.
     pub(crate) fn pick(&mut self, waiters: &mut Vec<ThreadId>) -> Option<ThreadId> {
-        if waiters.len() < 2 {
-            return waiters.pop();
+        if waiters.len() < 2 || self.noise == Noise(0) {
+            return (!waiters.is_empty()).then(|| waiters.remove(0));
         }
         let index = self.thread().schedule.below(waiters.len() as u64);
         Some(waiters.remove(index as usize))
@@ -144,6 +173,27 @@ impl State {
     pub(crate) fn serial(&mut self) -> u32 {
         self.serials = self.serials.wrapping_add(1);
         self.serials
+    }
+
+    pub(crate) fn host_name_list(&self) -> Vec<Arc<str>> {
+        self.hosts.iter().map(|host| Arc::clone(&host.name)).collect()
+    }
+
+    /// The running thread at its last call.
+    pub(crate) fn caller(&mut self) -> Option<Caller> {
+        self.running().map(|thread| thread.caller(thread.last_call))
+    }
+
+    /// Tells the fabric that what follows is the work of a destructor.
+    pub(crate) fn begin_drop(&mut self) {
+        if let Some(caller) = self.caller() {
+            self.fabric.set_caller(Caller { in_drop: true, ..caller });
+        }
+    }
+
+    #[inline]
+    pub(super) fn must_stop(&self) -> bool {
+        self.failure.is_some() || self.stopping
     }
 
     /// The first failure is the one that is reported.
@@ -202,7 +252,7 @@ impl State {
             return;
         };
         thread.mode = Mode::Busy;
-        let due = self.fabric.now() + call_cost(thread);
+        let due = self.fabric.now() + call_cost(self.noise, thread);
         if self.is_inside_thread && id == self.current {
             self.current_due = self.current_due.min(due);
         } else {
@@ -220,7 +270,8 @@ impl State {
                     self.changed(host);
                     std::mem::take(&mut self.hosts[host.index()].interrupt_waiters).wake_all(self);
                 }
-                Notice::Alarm(token) => self.deliver(token),
+                Notice::Health(host) => self.on_health(host),
+                Notice::Alarm(token) => self.on_alarm(token),
             }
         }
     }
@@ -235,7 +286,7 @@ impl State {
         self.current_due = due;
         self.run_events();
         let due = self.current_due;
-        let must_suspend = self.failure.is_some() || self.run_queue.next() <= due;
+        let must_suspend = self.must_stop() || self.interrupted || self.run_queue.next() <= due;
         if !must_suspend {
             self.fabric.advance(due);
         } else if due != Time::NEVER {
@@ -247,13 +298,22 @@ impl State {
     /// The next thread to run, with the clock at its time. `None` if none ever will.
     pub(super) fn next_thread(&mut self) -> Option<ThreadId> {
         self.current_due = Time::NEVER;
-        self.run_events();
-        let due = self.run_queue.next();
-        if self.failure.is_some() || due == Time::NEVER {
-            return None;
+        loop {
+            self.run_events();
+            let due = self.run_queue.next();
+            if self.must_stop() || due == Time::NEVER {
+                return None;
+            }
+            self.fabric.advance(due);
+            let id = self.run_queue.pop()?;
+            let thread = &mut self.threads[id.0];
+            thread.mode = Mode::Busy;
+            let condition = &mut self.hosts[thread.host.index()].condition;
+            if !condition.paused || thread.doomed {
+                return Some(id);
+            }
+            condition.held.push(id);
         }
-        self.fabric.advance(due);
-        self.run_queue.pop()
     }
 
     /// Runs the fabric until a thread is due.
@@ -262,7 +322,7 @@ impl State {
             let event = self.fabric.next_event();
             if event > self.current_due.min(self.run_queue.next())
                 || event == Time::NEVER
-                || self.failure.is_some()
+                || self.must_stop()
             {
                 return;
             }
@@ -275,6 +335,6 @@ impl State {
 }
 
 #[inline]
-pub(super) fn call_cost(thread: &mut Thread) -> u64 {
-    CALL_NS + thread.schedule.delay(CALL_JITTER_NS)
+pub(super) fn call_cost(noise: Noise, thread: &mut Thread) -> u64 {
+    CALL_NS + noise.delay(&mut thread.schedule, CALL_JITTER_NS)
 }

@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use muslin_fabric::{NicId, Rng, Stream};
+use muslin_fabric::{Caller, Knowledge, NicId, Rng, Stream};
 
 use super::backoff::Streak;
 use super::coroutine::{Body, Coroutine};
@@ -14,8 +14,13 @@ pub(crate) struct ThreadId(pub(super) usize);
 
 pub(crate) struct Thread {
     pub(crate) host: NicId,
-    /// Counts from 0, the host's own function, in order of spawning.
+    /// Counts from 0 in order of spawning.
     pub(crate) number: u32,
+    /// Whether it runs the host's own function.
+    pub(super) is_main: bool,
+    /// The checker has it while the thread runs.
+    pub(super) knowledge: Knowledge,
+    pub(super) last_call: Site,
     /// Counts from 0 in order of first log line.
     pub(crate) log_number: Option<u32>,
     pub(crate) random: Rng,
@@ -34,6 +39,8 @@ pub(crate) struct Thread {
     /// Whether it must unwind when it next resumes.
     pub(super) doomed: bool,
     pub(super) told_to_unwind: bool,
+    /// Whether that is because its host crashed.
+    pub(super) crashed: bool,
 }
 
 pub(super) enum Code {
@@ -55,6 +62,10 @@ impl Thread {
         Self {
             host,
             number,
+            is_main: false,
+            knowledge: Knowledge::default(),
+            last_call: Location::caller(),
+            crashed: false,
             log_number: None,
             random: Rng::new(seed, Stream::Random { host: host.0, thread: number }),
             schedule: Rng::new(seed, Stream::Schedule { host: host.0, thread: number }),
@@ -68,6 +79,20 @@ impl Thread {
             listed: false,
             doomed: false,
             told_to_unwind: false,
+        }
+    }
+
+    pub(super) fn has_started(&self) -> bool {
+        !matches!(self.code, Code::Unstarted(_))
+    }
+
+    #[inline]
+    pub(super) fn caller(&self, site: Site) -> Caller {
+        Caller {
+            host: self.host,
+            thread: if self.is_main { 0 } else { self.number },
+            site,
+            in_drop: false,
         }
     }
 

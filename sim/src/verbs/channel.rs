@@ -23,8 +23,8 @@ impl Id for ChannelId {
 impl CompletionChannel {
     #[track_caller]
     pub(super) fn new(device: &Arc<Opened>) -> Result<Self, CreateError> {
-        let id = device
-            .control(Call::CreateChannel, |state| Ok(state.fabric.create_channel(device.id)))?;
+        let id =
+            device.control(Call::CreateChannel, |state| state.fabric.create_channel(device.id))?;
         device.reporter.succeeded(Call::CreateChannel);
         Ok(Self(Arc::new(Owned { id, parents: (), device: Arc::clone(device) })))
     }
@@ -33,7 +33,7 @@ impl CompletionChannel {
 impl muslin::CompletionChannel for CompletionChannel {
     fn wait_timeout(&self, timeout: Duration) -> Result<Option<CompletionQueueId>, EventError> {
         let take = |fabric: &mut Fabric| fabric.take_completion_event(self.0.id);
-        Ok(self.0.device.wait_interrupt(Awaited::CompletionEvent, timeout, take))
+        Ok(self.0.device.wait_interrupt(Awaited::CompletionEvent(self.0.id), timeout, take))
     }
 
     fn destroy(self) -> Result<(), DestroyError<Self>> {

@@ -45,7 +45,8 @@ impl muslin::Context<SimHost> for Context {
     }
 
     fn query_port(&self, port: u8) -> Result<PortAttributes, QueryError> {
-        let outcome = self.opened.world.call(|state| state.fabric.query_port(port));
+        let outcome =
+            self.opened.world.call(|state| state.fabric.query_port(self.opened.nic, port));
         Ok(self.opened.explained(Call::QueryPort { port }, outcome)?)
     }
 

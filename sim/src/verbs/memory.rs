@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use muslin::backend::{Call, Object, check_range, check_word};
 use muslin::{Access, DestroyError, Errno, LocalKey, RangeError, RegisterError, RemoteKey};
-use muslin_fabric::{Dma, DomainId, Fabric, NicId};
+use muslin_fabric::{Dma, DomainId, Fabric, NicId, Span, Touch};
 
 use super::buffer::{Buffer, PAGE_SIZE};
 use super::{Id, Owned};
@@ -74,16 +74,37 @@ impl MemoryRegion {
         &self,
         offset: usize,
         length: usize,
-        writes: bool,
+        touch: Touch,
     ) -> Result<NonNull<[u8]>, RangeError> {
         check_range(offset, length, self.length)?;
         let (world, (nic, key)) = (self.owned.device.world, self.owned.id);
-        if writes {
-            world.call(|state| state.changed(nic));
+        let span =
+            Span { nic, key: key.0, address: self.address + offset as u64, length: length as u64 };
+        if matches!(touch, Touch::Write | Touch::RacyWrite | Touch::Release) {
+            world.call(|state| {
+                state.fabric.touch(span, touch);
+                state.changed(nic);
+            });
         } else {
-            world.look(Awaited::Memory(key, offset), |_| ());
+            world.look(Awaited::Memory(key, offset), |state| state.fabric.touch(span, touch));
         }
         Ok(self.memory.0.range(offset as u64, length).expect(CHECKED))
+    }
+
+    #[inline]
+    #[track_caller]
+    fn copy_out(&self, offset: usize, into: &mut [u8], touch: Touch) -> Result<(), RangeError> {
+        self.touch(offset, into.len(), touch)?;
+        self.memory.0.read(offset as u64, into).expect(CHECKED);
+        Ok(())
+    }
+
+    #[inline]
+    #[track_caller]
+    fn copy_in(&self, offset: usize, bytes: &[u8], touch: Touch) -> Result<(), RangeError> {
+        self.touch(offset, bytes.len(), touch)?;
+        self.memory.0.write(offset as u64, bytes).expect(CHECKED);
+        Ok(())
     }
 }
 
@@ -119,30 +140,36 @@ impl muslin::MemoryRegion for MemoryRegion {
 
     #[inline]
     fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), RangeError> {
-        self.touch(offset, into.len(), false)?;
-        self.memory.0.read(offset as u64, into).expect(CHECKED);
-        Ok(())
+        self.copy_out(offset, into, Touch::Read)
     }
 
     #[inline]
     fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), RangeError> {
-        self.touch(offset, bytes.len(), true)?;
-        self.memory.0.write(offset as u64, bytes).expect(CHECKED);
-        Ok(())
+        self.copy_in(offset, bytes, Touch::Write)
+    }
+
+    #[inline]
+    fn read_racy(&self, offset: usize, into: &mut [u8]) -> Result<(), RangeError> {
+        self.copy_out(offset, into, Touch::RacyRead)
+    }
+
+    #[inline]
+    fn write_racy(&self, offset: usize, bytes: &[u8]) -> Result<(), RangeError> {
+        self.copy_in(offset, bytes, Touch::RacyWrite)
     }
 
     #[inline]
     fn load_acquire(&self, offset: usize) -> Result<u64, RangeError> {
         check_word(self.address, offset, self.length)?;
         let mut word = [0; 8];
-        self.read(offset, &mut word)?;
+        self.copy_out(offset, &mut word, Touch::Acquire)?;
         Ok(u64::from_ne_bytes(word))
     }
 
     #[inline]
     fn store_release(&self, offset: usize, value: u64) -> Result<(), RangeError> {
         check_word(self.address, offset, self.length)?;
-        self.write(offset, &value.to_ne_bytes())
+        self.copy_in(offset, &value.to_ne_bytes(), Touch::Release)
     }
 
     #[allow(unsafe_code)]
@@ -152,7 +179,7 @@ impl muslin::MemoryRegion for MemoryRegion {
         length: usize,
         body: impl FnOnce(&[u8]) -> R,
     ) -> Result<R, RangeError> {
-        let bytes = self.touch(offset, length, false)?;
+        let bytes = self.touch(offset, length, Touch::Read)?;
         // SAFETY: The bytes live as long as `self`, and the caller rules out writes to them.
         Ok(body(unsafe { bytes.as_ref() }))
     }
@@ -164,7 +191,7 @@ impl muslin::MemoryRegion for MemoryRegion {
         length: usize,
         body: impl FnOnce(&mut [u8]) -> R,
     ) -> Result<R, RangeError> {
-        let mut bytes = self.touch(offset, length, true)?;
+        let mut bytes = self.touch(offset, length, Touch::Write)?;
         // SAFETY: The bytes live as long as `self`, and the caller rules out any other access.
         Ok(body(unsafe { bytes.as_mut() }))
     }

@@ -95,6 +95,7 @@ impl<I: Id, Parents> Owned<I, Parents> {
 impl<I: Id, Parents> Drop for Owned<I, Parents> {
     fn drop(&mut self) {
         self.device.world.try_with(|state| {
+            state.begin_drop();
             // Children keep it alive, so this fails only if it has been destroyed already.
             let _ = self.id.destroy(&mut state.fabric);
             state.take_notices();

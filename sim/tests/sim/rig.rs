@@ -24,6 +24,7 @@ pub(crate) struct Rig {
     pub(crate) profile: Profile,
     pub(crate) options: ConnectOptions,
     pub(crate) access: Access,
+    pub(crate) checked: bool,
 }
 
 impl Default for Rig {
@@ -32,6 +33,7 @@ impl Default for Rig {
             profile: Profile::strict(),
             options: ConnectOptions::default(),
             access: Access::FULL,
+            checked: true,
         }
     }
 }
@@ -45,6 +47,9 @@ impl Rig {
         b: impl FnOnce(End) -> B + 'static,
     ) -> (World, HostHandle<A>, HostHandle<B>) {
         let mut world = World::with_profile(seed, self.profile.clone());
+        if !self.checked {
+            world.disable_checker();
+        }
         let (rig_a, rig_b) = (self.clone(), self.clone());
         let a = world.host("a", move |host| a(rig_a.end(host.dial("b:1", SECOND).unwrap(), host)));
         let b = world.host("b", move |host| {

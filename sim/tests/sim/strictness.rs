@@ -6,9 +6,10 @@ use muslin_sim::Profile;
 
 use crate::rig::{End, REGION_LENGTH, Rig};
 
+/// The programs are wrong on purpose, so the checker is off.
 fn seeds_that_show(rig: &Rig, shows: impl Fn(&Rig, u64) -> bool) -> [usize; 2] {
     [Profile::strict(), Profile::typical()].map(|profile| {
-        let rig = Rig { profile, ..rig.clone() };
+        let rig = Rig { profile, checked: false, ..rig.clone() };
         (0..200).filter(|seed| shows(&rig, *seed)).count()
     })
 }

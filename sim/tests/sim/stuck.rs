@@ -10,7 +10,7 @@ use muslin_sim::{RunError, World};
 
 use crate::rig::{End, Rig, SECOND};
 
-/// The report's lines after the first, with each place cut down to its file's name.
+/// The lines that say who waits for what, with each place cut down to its file's name.
 fn report(mut world: World) -> Vec<String> {
     let error = world.run().unwrap_err();
     assert!(matches!(error, RunError::Stuck { .. }), "{error}");
@@ -18,7 +18,9 @@ fn report(mut world: World) -> Vec<String> {
         Some((wait, place)) => format!("{wait} in {}", place.split(':').next().unwrap()),
         None => line.trim().to_owned(),
     };
-    error.to_string().lines().skip(1).map(shorten).collect()
+    let text = error.to_string();
+    let lines = text.lines().skip_while(|line| !line.contains("the world is stuck")).skip(1);
+    lines.take_while(|line| !line.starts_with("  fix: ")).map(shorten).collect()
 }
 
 #[test]
@@ -27,8 +29,11 @@ fn the_report_has_the_line_of_the_wait() {
     let line = line!() + 1;
     world.host("lonely", |host| host.listen("0.0.0.0:9").unwrap().accept().map(drop));
     let text = world.run().unwrap_err().to_string();
-    assert!(text.starts_with("the world is stuck (seed 3, "), "{text}");
-    assert!(text.ends_with(&format!("a connection to its port 9 at {}:{line}", file!())), "{text}");
+    assert!(text.starts_with("deadlock: the world is stuck (seed 3, "), "{text}");
+    assert!(
+        text.contains(&format!("a connection to its port 9 at {}:{line}\n", file!())),
+        "{text}"
+    );
 }
 
 #[test]

@@ -1,0 +1,127 @@
+//! The rules, and what is reported when one is broken.
+
+use std::fmt;
+
+use crate::Caller;
+
+macro_rules! rules {
+    ($($rule:ident, $name:literal, $summary:literal, $fix:literal;)+) => {
+        /// A kind of misuse that the checker reports. Its name never changes.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[non_exhaustive]
+        pub enum Rule {
+            $(#[doc = concat!("`", $name, "`: ", $summary)] $rule,)+
+        }
+
+        impl Rule {
+            /// Every rule.
+            pub const ALL: &'static [Self] = &[$(Self::$rule),+];
+
+            /// The name that reports give.
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$rule => $name,)+
+                }
+            }
+
+            /// What to do about it.
+            pub const fn fix(self) -> &'static str {
+                match self {
+                    $(Self::$rule => $fix,)+
+                }
+            }
+        }
+    };
+}
+
+rules! {
+    BufferReused, "buffer-reused", "a store to memory that a posted request still owns.",
+    "poll the request's completion, or a later one of its queue, before you store; or post the \
+     data inline, or give each request its own buffer";
+    ReadTooEarly, "read-too-early", "a read of bytes that no completion or flag has ordered.",
+    "first poll the completion that covers these bytes, or `load_acquire` a flag that a later \
+     request on the same queue pair sets; if you check the bytes yourself, use `read_racy`";
+    WriteRace, "write-race", "a store against a peer's operation that is still outstanding.",
+    "wait until the peer says that it is done (after a read, with a fence); if readers check the \
+     bytes themselves, use `write_racy`";
+    DeregisteredInFlight, "deregistered-in-flight", "a region went while a request needed it.",
+    "keep the region until every request that uses it has completed, or destroy the queue pair \
+     first";
+    SendQueueStuck, "send-queue-stuck", "a send queue is full of unsignalled requests.",
+    "signal at least one request in every queueful, and poll its completion";
+    CqOverrun, "cq-overrun", "a completion queue is too small for what is outstanding.",
+    "make the queue as large as all the work queues that feed it, or bound the requests that are \
+     outstanding across them";
+    MissingFence, "missing-fence", "a request may overtake the read or atomic that it depends on.",
+    "mark the later request `fenced`, or poll the earlier one's completion before you post it";
+    MtuMismatch, "mtu-mismatch", "the two ends of a connection have different path MTUs.",
+    "exchange the ports' MTUs, and give both ends the smaller";
+    PeerNotReady, "peer-not-ready", "a post with no word that the peer is ready to receive.",
+    "post only after the peer has said that it is in RTR, or after its first message has arrived";
+    ReceiverNotReady, "receiver-not-ready", "a message waits for ever for a receive.",
+    "post receives before the peer can send, and again after every reset; an `rnr_retry` below 7 \
+     turns this hang into an error";
+    LostWakeup, "lost-wakeup", "a thread sleeps on a channel while a completion waits.",
+    "after arming, poll every queue of the channel until it is empty, and only then wait";
+    Deadlock, "deadlock", "threads wait, and nothing can wake them.",
+    "check that each wait has something that ends it on every path, errors included, or give it a \
+     timeout";
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub rule: Rule,
+    pub message: String,
+    /// The call at fault comes first.
+    pub places: Vec<Place>,
+}
+
+/// A line of the program, and its part in a finding.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub caller: Caller,
+    /// What the thread does there, such as "posts the write".
+    pub role: String,
+}
+
+impl Finding {
+    pub fn new(rule: Rule, message: impl Into<String>) -> Self {
+        Self { rule, message: message.into(), places: Vec::new() }
+    }
+
+    #[must_use]
+    pub fn at(mut self, caller: impl Into<Option<Caller>>, role: impl Into<String>) -> Self {
+        self.places.extend(caller.into().map(|caller| Place { caller, role: role.into() }));
+        self
+    }
+
+    /// The whole report, on several lines. `hosts` has the name of each NIC's host.
+    pub fn describe(&self, hosts: &[impl AsRef<str>]) -> impl fmt::Display {
+        fmt::from_fn(move |f| {
+            writeln!(f, "{}: {}", self.rule, self.message)?;
+            for Place { caller, role } in &self.places {
+                write!(f, "  {}", hosts[caller.host.index()].as_ref())?;
+                if caller.thread > 0 {
+                    write!(f, " thread {}", caller.thread)?;
+                }
+                let joint = if caller.in_drop { "in" } else { "at" };
+                writeln!(f, " {role} {joint} {caller}")?;
+            }
+            write!(f, "  fix: {}", self.rule.fix())
+        })
+    }
+
+    /// Whether it is the same mistake, made again.
+    pub(super) fn repeats(&self, other: &Self) -> bool {
+        let sites = |finding: &Self| {
+            finding.places.iter().map(|place| place.caller.site).collect::<Vec<_>>()
+        };
+        self.rule == other.rule && sites(self) == sites(other)
+    }
+}

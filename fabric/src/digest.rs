@@ -1,0 +1,65 @@
+//! A running hash of a run, and a tally of its statuses.
+//!
+//! Request ids and payloads stay out of the hash, because correct programs put pointers in them.
+
+use muslin::CompletionStatus;
+
+use crate::Time;
+use crate::observe::Observation;
+use crate::packet::Body;
+
+#[derive(Default)]
+pub(crate) struct Digest {
+    value: u64,
+    statuses: [u64; CompletionStatus::ALL.len()],
+}
+
+impl Digest {
+    pub(crate) fn value(&self) -> u64 {
+        self.value
+    }
+
+    pub(crate) fn statuses(&self) -> impl Iterator<Item = (CompletionStatus, u64)> {
+        CompletionStatus::ALL.iter().copied().zip(self.statuses).filter(|(_, count)| *count > 0)
+    }
+
+    /// Fields are mixed by hand, since a derived hash depends on the machine's word and byte order.
+    #[inline(always)]
+    pub(crate) fn observe(&mut self, time: Time, seen: &Observation<'_>) {
+        let join = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+        match *seen {
+            Observation::Driver(word) => self.mix([time.0, word]),
+            Observation::Moved { pair, state } => {
+                self.mix([time.0, join(pair.nic.0, pair.number.0), state.code().into()]);
+            }
+            Observation::Sent { packet, .. } => {
+                let syndrome = match packet.body {
+                    Body::Acknowledge(syndrome) => syndrome.code(),
+                    _ => 0,
+                };
+                let [high, low] = (packet.payload().len() as u16).to_be_bytes();
+                let kind = u32::from_be_bytes([packet.body.opcode(), syndrome, high, low]);
+                self.mix([
+                    time.0,
+                    join(packet.source.nic.0, packet.queue_pair),
+                    join(packet.psn, kind),
+                ]);
+            }
+            Observation::Completed { nic, completion } => {
+                self.statuses[completion.status as usize] += 1;
+                self.mix([time.0, join(nic.0, completion.status)]);
+            }
+            Observation::Raised { nic, event } => {
+                self.mix([time.0, join(nic.0, event.kind.code())])
+            }
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn mix<const N: usize>(&mut self, words: [u64; N]) {
+        for word in words {
+            self.value = (self.value.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What faults do to a host's threads: pausing, crashing and restarting. And the alarms for that.
+
+use std::rc::Rc;
+
+use muslin_fabric::{NicId, Time};
+
+use super::coroutine::Body;
+use super::{State, ThreadId};
+
+/// How soon to try again when a host's old threads are still unwinding.
+const RESTART_RETRY_NS: u64 = 1_000_000;
+
+/// Makes the function of a host's next life.
+pub(crate) type Reboot = Rc<dyn Fn() -> Body>;
+
+/// A host's part in its faults.
+#[derive(Default)]
+pub(crate) struct Condition {
+    pub(crate) reboot: Option<Reboot>,
+    pub(super) paused: bool,
+    /// Threads that came due during the pause.
+    pub(super) held: Vec<ThreadId>,
+    crashed: bool,
+    /// Whether a crash has cut its function short, and it has not restarted since.
+    wants_restart: bool,
+    /// Whether the run is waiting for that restart.
+    awaited: bool,
+}
+
+/// What the scheduler puts on the fabric's agenda.
+#[derive(Clone, Copy)]
+pub(crate) enum Alarm {
+    /// The oldest message on its way to this end of a connection arrives.
+    Deliver(usize),
+    Restart(NicId),
+    Heal,
+    Stop,
+}
+
+impl State {
+    pub(crate) fn set_alarm(&mut self, time: Time, alarm: Alarm) {
+        let token = match alarm {
+            Alarm::Deliver(end) => (end as u64) << 2,
+            Alarm::Restart(host) => u64::from(host.0) << 2 | 1,
+            Alarm::Heal => 2,
+            Alarm::Stop => 3,
+        };
+        self.fabric.set_alarm(time, token);
+    }
+
+    pub(super) fn on_alarm(&mut self, token: u64) {
+        match token & 3 {
+            0 => self.deliver((token >> 2) as usize),
+            1 => self.on_health(NicId((token >> 2) as u32)),
+            2 => {
+                self.heals_pending -= 1;
+                self.fabric.heal();
+            }
+            _ => self.stopping |= self.fabric.now() >= self.stop_at,
+        }
+    }
+
+    pub(crate) fn heal_at(&mut self, time: Time) {
+        if time != Time::NEVER {
+            self.heals_pending += 1;
+            self.set_alarm(time, Alarm::Heal);
+        }
+    }
+
+    /// Whether the running thread is being unwound by its host's crash.
+    pub(crate) fn has_crashed(&mut self) -> bool {
+        self.running().is_some_and(|thread| thread.crashed)
+    }
+
+    pub(super) fn on_health(&mut self, host: NicId) {
+        let health = self.fabric.health(host);
+        self.changed(host);
+        // The running thread may be one of those that must stop.
+        self.interrupted = true;
+        let condition = &mut self.hosts[host.index()].condition;
+        condition.paused = health.paused;
+        let crashes = health.crashed && !std::mem::replace(&mut condition.crashed, health.crashed);
+        condition.crashed = health.crashed;
+        if !health.paused || crashes {
+            for thread in std::mem::take(&mut condition.held) {
+                self.run_queue.push(thread, self.fabric.now());
+            }
+        }
+        if crashes {
+            self.crash(host);
+        }
+        self.restart_if_due(host);
+    }
+
+    fn crash(&mut self, host: NicId) {
+        let condition = &mut self.hosts[host.index()].condition;
+        let mut victims = Vec::new();
+        for (index, thread) in self.threads.iter_mut().filter(|(_, thread)| thread.host == host) {
+            condition.wants_restart |=
+                thread.is_main && !thread.doomed && condition.reboot.is_some();
+            (thread.doomed, thread.crashed) = (true, true);
+            victims.push(ThreadId(index));
+        }
+        victims.into_iter().for_each(|thread| self.wake(thread));
+    }
+
+    fn restart_if_due(&mut self, host: NicId) {
+        let will_end = self.fabric.will_restart(host) || self.heals_pending > 0;
+        let condition = &mut self.hosts[host.index()].condition;
+        self.mains_left -= usize::from(condition.awaited);
+        condition.awaited = condition.wants_restart && will_end;
+        if condition.wants_restart && !condition.crashed {
+            if self.threads.iter().any(|(_, thread)| thread.host == host) {
+                self.set_alarm(self.fabric.now() + RESTART_RETRY_NS, Alarm::Restart(host));
+            } else if let Some(reboot) = condition.reboot.clone() {
+                (condition.wants_restart, condition.awaited) = (false, false);
+                self.spawn_main(host, reboot());
+            }
+        }
+        self.mains_left += usize::from(self.hosts[host.index()].condition.awaited);
+    }
+
+    /// A run that has ended restarts nothing.
+    pub(super) fn cancel_restarts(&mut self) {
+        for condition in self.hosts.iter_mut().map(|host| &mut host.condition) {
+            self.mains_left -= usize::from(condition.awaited);
+            (condition.wants_restart, condition.awaited) = (false, false);
+            condition.held.clear();
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! What survives a host's crash.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::host::Shared;
+
+/// A restartable host's disk: values by name, each durable once it has been put.
+#[derive(Clone, Debug, Default)]
+pub struct Store {
+    values: Arc<Shared<BTreeMap<String, Vec<u8>>>>,
+    restarts: u32,
+}
+
+impl Store {
+    /// The value that was last put under `name`, in this life of the host or an earlier one.
+    pub fn get(&self, name: &str) -> Option<Vec<u8>> {
+        self.values.get().get(name).cloned()
+    }
+
+    /// Keeps `value` under `name`. A host that has crashed keeps nothing more, so a destructor
+    /// cannot save its work.
+    pub fn put(&self, name: impl Into<String>, value: impl Into<Vec<u8>>) {
+        if crate::runtime::with_any_world(|state| state.has_crashed()) != Some(true) {
+            self.values.get().insert(name.into(), value.into());
+        }
+    }
+
+    /// How often the host has restarted before this life.
+    pub fn restarts(&self) -> u32 {
+        self.restarts
+    }
+
+    pub(crate) fn for_life(&self, restarts: u32) -> Self {
+        Self { values: Arc::clone(&self.values), restarts }
+    }
+}

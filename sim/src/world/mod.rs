@@ -1,0 +1,254 @@
+//! A world: adding hosts, running them, and collecting their results.
+
+mod plan;
+
+use std::cell::Cell;
+use std::fmt;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use muslin::log::Log;
+use muslin_fabric::Time;
+
+use crate::runtime::{self, Noise, State};
+use crate::{Fault, JoinError, Profile, Rule, RunError, SimHost, Store};
+
+pub(crate) use plan::Planned;
+
+/// Simulated hosts on one fabric.
+pub struct World {
+    /// Lent to the real thread while the world runs.
+    state: Option<Box<State>>,
+    log: Log,
+    seed: u64,
+    plan: plan::Plan,
+    /// How the last run failed, whatever the test made of that.
+    failure: Option<RunError>,
+}
+
+impl World {
+    /// An empty world with the `strict` profile. The same seed gives the same run.
+    pub fn new(seed: u64) -> Self {
+        Self::with_profile(seed, Profile::strict())
+    }
+
+    /// An empty world whose devices all follow `profile`.
+    pub fn with_profile(seed: u64, profile: Profile) -> Self {
+        let state = Box::new(State::new(seed, profile.0));
+        Self {
+            log: crate::host::world_log(),
+            state: Some(state),
+            seed,
+            plan: Default::default(),
+            failure: None,
+        }
+    }
+
+    /// Adds a host with one NIC, `muslin0`, that will run `main`.
+    ///
+    /// Other hosts dial it as `name:port`. Two hosts cannot have the same name.
+    pub fn host<T: 'static>(
+        &mut self,
+        name: impl Into<String>,
+        main: impl FnOnce(SimHost) -> T + 'static,
+    ) -> HostHandle<T> {
+        let (host, handle) = self.add_host(name.into());
+        let slot = Rc::clone(&handle.result);
+        self.state_mut().spawn_main(host.nic(), Box::new(move || slot.set(Some(main(host)))));
+        handle
+    }
+
+    /// Adds a host that starts `main` again when a crash of it ends.
+    ///
+    /// Only its [`Store`] survives a crash. Its result is that of the life which returns.
+    pub fn restartable_host<T: 'static>(
+        &mut self,
+        name: impl Into<String>,
+        main: impl Fn(SimHost, Store) -> T + 'static,
+    ) -> HostHandle<T> {
+        let (host, handle) = self.add_host(name.into());
+        let (nic, slot, main) = (host.nic(), Rc::clone(&handle.result), Rc::new(main));
+        let (store, lives) = (Store::default(), Cell::new(0));
+        let boot = move || -> Box<dyn FnOnce()> {
+            let store = store.for_life(lives.replace(lives.get() + 1));
+            let (host, slot, main) = (host.clone(), Rc::clone(&slot), Rc::clone(&main));
+            Box::new(move || slot.set(Some(main(host, store))))
+        };
+        let state = self.state_mut();
+        state.spawn_main(nic, boot());
+        state.hosts[nic.index()].condition.reboot = Some(Rc::new(boot));
+        handle
+    }
+
+    /// Runs until every host's function has returned, or its host has crashed for good.
+    ///
+    /// It ends early, with a report, if a thread panics, nothing can make progress, or the step
+    /// limit is reached. Either way, threads that are left are unwound, so their destructors run.
+    /// It also fails if the checker found misuse, or if a scripted fault never fired.
+    pub fn run(&mut self) -> Result<(), RunError> {
+        self.run_until(Time::NEVER)?;
+        let idle = self.plan.outcomes(self.state()).find(|fault| fault.scripted && !fault.fired);
+        self.conclude(idle.map(|idle| RunError::FaultNeverFired { fault: idle.fault.to_string() }))
+    }
+
+    /// As [`Self::run`], but for at most `duration` of virtual time. The hosts then wait where
+    /// they are for the next run, so a test can inject faults or [`heal`](Self::heal) in between.
+    pub fn run_for(&mut self, duration: Duration) -> Result<(), RunError> {
+        self.run_until(self.state().fabric.now().after(duration))
+    }
+
+    /// Scripts a fault. [`Self::run`] fails if it never fires, or if it names no host.
+    ///
+    /// Its packets or calls count from the start of the next run.
+    pub fn inject(&mut self, fault: impl Into<Fault>) {
+        self.plan.add(fault.into().0, true);
+    }
+
+    /// Ends every outage now, and cancels the faults that have not fired.
+    ///
+    /// Queue pairs that have failed stay failed: recovering is the program's job.
+    pub fn heal(&mut self) {
+        self.heal_at(self.elapsed());
+    }
+
+    /// As [`Self::heal`], when this much time has passed since the world began.
+    pub fn heal_at(&mut self, time: Duration) {
+        self.state_mut().heal_at(Time(0).after(time));
+    }
+
+    /// Turns one of the checker's rules off.
+    pub fn allow(&mut self, rule: Rule) {
+        self.state_mut().fabric.allow(rule);
+    }
+
+    /// Turns the checker off, for speed or for a test that misuses verbs on purpose.
+    pub fn disable_checker(&mut self) {
+        self.state_mut().fabric.stop_checking();
+    }
+
+    /// Sets how many API calls one run may make before it counts as a livelock. The default is
+    /// 100 million.
+    pub fn set_step_limit(&mut self, calls: u64) {
+        self.state_mut().step_limit = calls;
+    }
+
+    /// Records the run from now on, for its trace. That changes nothing in the run.
+    pub fn record(&mut self) {
+        self.state_mut().fabric.start_recording();
+    }
+
+    /// Sets how much virtual time may pass with no progress before the world counts as stuck.
+    /// The default is two hours.
+    ///
+    /// Progress is a post, a store, a message or a completion. Polling and sleeping are not, but
+    /// the longest single sleep or timeout since the last progress is added to the horizon.
+    pub fn set_horizon(&mut self, horizon: Duration) {
+        self.state_mut().horizon.set(horizon);
+    }
+
+    /// The log that gets the lines of every host.
+    ///
+    /// Their time, pid and thread come from the world, so a capture is fit for a snapshot as it is.
+    pub fn log(&self) -> &Log {
+        &self.log
+    }
+
+    /// The seed that it was made with.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// How much virtual time has passed.
+    pub fn elapsed(&self) -> Duration {
+        self.state().fabric.now().elapsed()
+    }
+
+    /// A hash of the trace so far: every packet, completion, event and thread switch, and its time.
+    ///
+    /// It is the same on every machine, within one version of the model.
+    pub fn digest(&self) -> u64 {
+        self.state().fabric.digest()
+    }
+
+    /// The faults in the order in which they were added.
+    pub(crate) fn planned(&self) -> Vec<Planned> {
+        self.plan.outcomes(self.state()).collect()
+    }
+
+    /// Call it before adding hosts.
+    pub(crate) fn set_noise(&mut self, noise: Noise) {
+        self.state_mut().noise = noise;
+    }
+
+    pub(crate) fn failure(&self) -> Option<&RunError> {
+        self.failure.as_ref()
+    }
+
+    pub(crate) fn statuses(&self) -> impl Iterator<Item = (muslin::CompletionStatus, u64)> {
+        self.state().fabric.statuses()
+    }
+
+    pub(crate) fn recording(&self) -> Option<muslin_fabric::Trace> {
+        self.state()
+            .fabric
+            .trace(self.state().host_name_list().iter().map(ToString::to_string).collect())
+    }
+
+    fn add_host<T>(&mut self, name: String) -> (SimHost, HostHandle<T>) {
+        let (name, log) = (Arc::<str>::from(name), self.log.clone());
+        let host = SimHost::add(self.state_mut(), Arc::clone(&name), log);
+        (host, HostHandle { name, result: Rc::default() })
+    }
+
+    fn run_until(&mut self, time: Time) -> Result<(), RunError> {
+        self.plan.arm(self.state.as_mut().expect("a run gives the state back"));
+        let failure = runtime::run(&mut self.state, time).err();
+        self.conclude(failure)
+    }
+
+    fn conclude(&mut self, failure: Option<RunError>) -> Result<(), RunError> {
+        self.failure.clone_from(&failure);
+        failure.map_or(Ok(()), Err)
+    }
+
+    fn state(&self) -> &State {
+        self.state.as_ref().expect("a run gives the state back")
+    }
+
+    fn state_mut(&mut self) -> &mut State {
+        self.state.as_mut().expect("a run gives the state back")
+    }
+}
+
+/// Unwinds the threads that [`World::run_for`] left waiting.
+impl Drop for World {
+    fn drop(&mut self) {
+        runtime::unwind(&mut self.state);
+    }
+}
+
+impl fmt::Debug for World {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("World").field("seed", &self.seed).finish_non_exhaustive()
+    }
+}
+
+/// The way to a host's result.
+pub struct HostHandle<T> {
+    name: Arc<str>,
+    result: Rc<Cell<Option<T>>>,
+}
+
+impl<T> HostHandle<T> {
+    /// What the host's function returned. Call it after [`World::run`].
+    pub fn join(self) -> Result<T, JoinError> {
+        self.result.take().ok_or_else(|| JoinError { host: self.name.to_string() })
+    }
+}
+
+impl<T> fmt::Debug for HostHandle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HostHandle").field("name", &self.name).finish_non_exhaustive()
+    }
+}

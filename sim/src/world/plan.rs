@@ -1,0 +1,66 @@
+//! A world's faults, from the names that a test gives to the NICs that the fabric knows.
+
+use muslin_fabric::NicId;
+
+use crate::RunError;
+use crate::fault::{HostRef, Spec};
+use crate::runtime::State;
+
+#[derive(Default)]
+pub(super) struct Plan {
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    fault: Spec,
+    scripted: bool,
+    /// Its index in the fabric, once the world has run.
+    armed: Option<usize>,
+}
+
+/// A fault of a world, and what came of it.
+#[derive(Clone, Debug)]
+pub(crate) struct Planned {
+    /// With [`HostRef::Name`] throughout, once the world has run.
+    pub(crate) fault: Spec,
+    pub(crate) scripted: bool,
+    pub(crate) fired: bool,
+}
+
+impl Plan {
+    pub(super) fn add(&mut self, fault: Spec, scripted: bool) {
+        self.entries.push(Entry { fault, scripted, armed: None });
+    }
+
+    /// Hands the faults to the fabric. A drawn one that names no host is left out.
+    pub(super) fn arm(&mut self, state: &mut State) {
+        for entry in self.entries.iter_mut().filter(|entry| entry.armed.is_none()) {
+            let find = |name: &str| state.host_names.get(name).map(|nic| nic.0);
+            let resolved = entry.fault.rename(|host| {
+                host.resolve(state.hosts.len() as u32, find).map(NicId).ok_or_else(|| host.clone())
+            });
+            match resolved {
+                Ok(fault) => {
+                    let name =
+                        |nic: &NicId| Ok(HostRef::Name(state.hosts[nic.index()].name.to_string()));
+                    let Ok::<_, std::convert::Infallible>(named) = fault.rename(name);
+                    (entry.fault, entry.armed) = (named, Some(state.fabric.inject(fault)));
+                }
+                Err(host) if entry.scripted => {
+                    let why =
+                        format!("the fault \"{}\" names {host}, which is not a host", entry.fault);
+                    state.fail(RunError::Setup { why });
+                }
+                Err(_) => {}
+            }
+        }
+    }
+
+    pub(super) fn outcomes(&self, state: &State) -> impl Iterator<Item = Planned> {
+        self.entries.iter().map(|entry| Planned {
+            fault: entry.fault.clone(),
+            scripted: entry.scripted,
+            fired: entry.armed.is_some_and(|index| state.fabric.has_fired(index)),
+        })
+    }
+}
