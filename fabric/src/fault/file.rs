@@ -1,0 +1,195 @@
+//! A fault as a table in a file. Users keep such files, so a key or a word never changes.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use humantime_serde::Serde;
+use muslin::Errno;
+use serde::{Deserialize, Serialize};
+
+use super::{ControlCall, Fault, Mishap, Outage, PacketChoice, PacketKind, Start};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Table", into = "Table")]
+pub struct StoredFault(pub Fault<String>);
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Kind {
+    #[default]
+    Drop,
+    Delay,
+    Reorder,
+    Duplicate,
+    Loss,
+    Partition,
+    OneWayPartition,
+    PortDown,
+    StalledNic,
+    PausedHost,
+    Crash,
+    FatalDevice,
+    FailCall,
+}
+
+/// The keys of all kinds. Reading takes those that the kind needs, and refuses any that are left.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    kind: Kind,
+    host: Option<String>,
+    from: Option<String>,
+    to: Option<String>,
+    call: Option<ControlCall>,
+    nth: Option<NonZeroU32>,
+    errno: Option<String>,
+    per_million: Option<u32>,
+    by: Option<Serde<Duration>>,
+    at: Option<Serde<Duration>>,
+    lasting: Option<Serde<Duration>>,
+    packet: Option<PacketTable>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PacketTable {
+    kind: PacketKind,
+    nth: NonZeroU32,
+    from: Option<String>,
+    to: Option<String>,
+}
+
+impl From<PacketChoice<String>> for PacketTable {
+    fn from(PacketChoice { kind, from, to, nth }: PacketChoice<String>) -> Self {
+        Self { kind, from, to, nth: NonZeroU32::new(nth).unwrap_or(NonZeroU32::MIN) }
+    }
+}
+
+impl From<PacketTable> for PacketChoice<String> {
+    fn from(PacketTable { kind, nth, from, to }: PacketTable) -> Self {
+        Self { kind, from, to, nth: nth.get() }
+    }
+}
+
+impl From<StoredFault> for Table {
+    fn from(StoredFault(fault): StoredFault) -> Self {
+        let of = |kind| Self { kind, ..Self::default() };
+        match fault {
+            Fault::Packet { packet, mishap } => {
+                let (kind, by) = match mishap {
+                    Mishap::Drop => (Kind::Drop, None),
+                    Mishap::Delay(by) => (Kind::Delay, Some(by)),
+                    Mishap::Reorder(by) => (Kind::Reorder, Some(by)),
+                    Mishap::Duplicate(by) => (Kind::Duplicate, Some(by)),
+                };
+                Self { packet: Some(packet.into()), by: by.map(Serde::from), ..of(kind) }
+            }
+            Fault::Outage { outage, start, lasting } => {
+                let on_host = |kind, host| Self { host: Some(host), ..of(kind) };
+                let table = match outage {
+                    Outage::Loss { per_million } => {
+                        Self { per_million: Some(per_million), ..of(Kind::Loss) }
+                    }
+                    Outage::Partition { from, to, both_ways } => {
+                        let kind = if both_ways { Kind::Partition } else { Kind::OneWayPartition };
+                        Self { from: Some(from), to: Some(to), ..of(kind) }
+                    }
+                    Outage::PortDown(host) => on_host(Kind::PortDown, host),
+                    Outage::StalledNic(host) => on_host(Kind::StalledNic, host),
+                    Outage::PausedHost(host) => on_host(Kind::PausedHost, host),
+                    Outage::CrashedHost(host) => on_host(Kind::Crash, host),
+                    Outage::FatalDevice(host) => on_host(Kind::FatalDevice, host),
+                };
+                let (at, packet) = match start {
+                    Start::At(time) => (Some(time.into()), None),
+                    Start::On(packet) => (None, Some(packet.into())),
+                };
+                Self { at, packet, lasting: lasting.map(Serde::from), ..table }
+            }
+            Fault::Call { host, call, nth, errno } => Self {
+                host: Some(host),
+                call: Some(call),
+                nth: NonZeroU32::new(nth),
+                errno: Some(errno.name().map_or_else(|| errno.code().to_string(), str::to_owned)),
+                ..of(Kind::FailCall)
+            },
+        }
+    }
+}
+
+impl TryFrom<Table> for StoredFault {
+    type Error = String;
+
+    fn try_from(mut table: Table) -> Result<Self, String> {
+        let fault = table.take_fault()?;
+        match table.surplus_key() {
+            Some(key) => Err(format!("this fault cannot have `{key}`")),
+            None => Ok(Self(fault)),
+        }
+    }
+}
+
+macro_rules! need {
+    ($table:ident.$key:ident) => {
+        $table.$key.take().ok_or(concat!("this fault needs `", stringify!($key), "`"))?
+    };
+}
+
+impl Table {
+    fn take_fault(&mut self) -> Result<Fault<String>, String> {
+        let outage = match self.kind {
+            Kind::Drop => return self.take_mishap(Mishap::Drop),
+            Kind::Delay => return self.take_lateness(Mishap::Delay),
+            Kind::Reorder => return self.take_lateness(Mishap::Reorder),
+            Kind::Duplicate => return self.take_lateness(Mishap::Duplicate),
+            Kind::FailCall => {
+                let (host, call, nth) = (need!(self.host), need!(self.call), need!(self.nth).get());
+                return Ok(Fault::Call { host, call, nth, errno: errno(&need!(self.errno))? });
+            }
+            Kind::Loss => match need!(self.per_million) {
+                per_million @ ..=1_000_000 => Outage::Loss { per_million },
+                _ => return Err("`per_million` is over a million".into()),
+            },
+            Kind::Partition | Kind::OneWayPartition => Outage::Partition {
+                from: need!(self.from),
+                to: need!(self.to),
+                both_ways: self.kind == Kind::Partition,
+            },
+            Kind::PortDown => Outage::PortDown(need!(self.host)),
+            Kind::StalledNic => Outage::StalledNic(need!(self.host)),
+            Kind::PausedHost => Outage::PausedHost(need!(self.host)),
+            Kind::Crash => Outage::CrashedHost(need!(self.host)),
+            Kind::FatalDevice => Outage::FatalDevice(need!(self.host)),
+        };
+        let start = match (self.at.take(), self.packet.take()) {
+            (Some(time), None) => Start::At(*time),
+            (None, Some(packet)) => Start::On(packet.into()),
+            _ => return Err("this fault needs either `at` or `packet`".into()),
+        };
+        Ok(Fault::Outage { outage, start, lasting: self.lasting.take().map(Serde::into_inner) })
+    }
+
+    fn take_lateness(&mut self, late: fn(Duration) -> Mishap) -> Result<Fault<String>, String> {
+        let by = *need!(self.by);
+        self.take_mishap(late(by))
+    }
+
+    fn take_mishap(&mut self, mishap: Mishap) -> Result<Fault<String>, String> {
+        Ok(Fault::Packet { packet: need!(self.packet).into(), mishap })
+    }
+
+    fn surplus_key(&self) -> Option<&'static str> {
+        macro_rules! first_of {
+            ($($key:ident),+) => {
+                None$(.or(self.$key.as_ref().map(|_| stringify!($key))))+
+            };
+        }
+        first_of!(host, from, to, call, nth, errno, per_million, by, at, lasting, packet)
+    }
+}
+
+fn errno(text: &str) -> Result<Errno, String> {
+    let named = Errno::ALL.iter().copied().find(|errno| errno.name() == Some(text));
+    let errno = named.or_else(|| text.parse().ok().map(Errno::from_code));
+    errno.ok_or_else(|| format!("{text:?} is not an errno, such as \"ENOMEM\""))
+}

@@ -1,0 +1,64 @@
+//! The variables that steer a sweep from outside.
+
+use std::env::{self, VarError};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::Check;
+
+pub(super) const SEEDS: &str = "MUSLIN_SEEDS";
+const BUDGET: &str = "MUSLIN_BUDGET";
+const TRACES: &str = "MUSLIN_TRACES";
+
+const DEFAULT_SEEDS: Range<u64> = 0..256;
+
+/// A test's options, after the environment has had its say.
+pub(super) struct Settings {
+    pub(super) seeds: Range<u64>,
+    pub(super) budget: Option<Duration>,
+    pub(super) traces: PathBuf,
+}
+
+impl Settings {
+    pub(super) fn of(check: &Check) -> Result<Self, String> {
+        let budget = read(BUDGET, parse_budget)?.or(check.budget);
+        let default = if budget.is_some() { 0..u64::MAX } else { DEFAULT_SEEDS };
+        let seeds = read(SEEDS, |text| parse_seeds(text, budget.is_some()))?;
+        let seeds = seeds.or_else(|| check.seeds.clone()).unwrap_or(default);
+        if seeds.is_empty() {
+            return Err(format!("the range {seeds:?} has no seed, so nothing would be tested"));
+        }
+        let traces = read(TRACES, |text| Ok(PathBuf::from(text)))?.or_else(|| check.traces.clone());
+        let beside_binary = || env::current_exe().unwrap_or_default().with_file_name("muslin-traces");
+        Ok(Self { seeds, budget, traces: traces.unwrap_or_else(beside_binary) })
+    }
+}
+
+/// An empty variable counts as unset, as a CI matrix often leaves one.
+fn read<T>(name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>, String> {
+    match env::var(name) {
+        Err(VarError::NotPresent) => Ok(None),
+        Err(error) => Err(format!("{name}: {error}")),
+        Ok(text) if text.trim().is_empty() => Ok(None),
+        Ok(text) => parse(text.trim()).map(Some).map_err(|why| format!("{name}={text}: {why}")),
+    }
+}
+
+fn parse_budget(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(text).map_err(|why| format!("{why}; give a time such as 90s or 2h"))
+}
+
+/// A bare number is refused, because it could be a seed or a count.
+fn parse_seeds(text: &str, has_budget: bool) -> Result<Range<u64>, String> {
+    let expected = "give a range such as 0..1000, 17..=17 or 5000..";
+    let number = |text: &str| text.trim().parse::<u64>().map_err(|_| expected.to_owned());
+    let (start, end) = text.split_once("..").ok_or(expected)?;
+    let end = match end.strip_prefix('=') {
+        Some(last) => number(last)?.saturating_add(1),
+        None if !end.is_empty() => number(end)?,
+        None if has_budget => u64::MAX,
+        None => return Err(format!("a range with no end needs {BUDGET} too")),
+    };
+    Ok(number(start)?..end)
+}

@@ -1,0 +1,43 @@
+//! A seed, and how much it may disturb the order of threads.
+
+use std::ops::RangeInclusive;
+
+use muslin_fabric::{Rng, Stream};
+use proptest::arbitrary::{Arbitrary, StrategyFor, any};
+use proptest::strategy::{Map, NoShrink, Strategy};
+
+use crate::runtime::Noise;
+
+/// What fixes the order of events in a world. A plain seed is one, with all the noise there is.
+///
+/// `any::<Schedule>()` draws one, and shrinks it toward first in, first out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Schedule {
+    pub(crate) seed: u64,
+    pub(crate) noise: Noise,
+}
+
+impl Schedule {
+    /// Mostly with all the noise, since races hide in its tail. Some need a steady pace instead.
+    pub(crate) fn of_sweep(seed: u64) -> Self {
+        let mut rng = Rng::new(seed, Stream::Noise);
+        let calmer = if rng.coin() { 0 } else { rng.below(Noise::MAX.0.into()) as u8 };
+        Self { seed, noise: Noise(Noise::MAX.0 - calmer) }
+    }
+}
+
+impl From<u64> for Schedule {
+    fn from(seed: u64) -> Self {
+        Self { seed, noise: Noise::MAX }
+    }
+}
+
+impl Arbitrary for Schedule {
+    type Parameters = ();
+    type Strategy = Map<(NoShrink<StrategyFor<u64>>, RangeInclusive<u8>), fn((u64, u8)) -> Self>;
+
+    fn arbitrary_with((): ()) -> Self::Strategy {
+        (any::<u64>().no_shrink(), 0..=Noise::MAX.0)
+            .prop_map(|(seed, level)| Self { seed, noise: Noise(level) })
+    }
+}
