@@ -2,16 +2,26 @@
 
 use crate::case::{Case, Subject};
 
-/// Declares modules that have cases, and defines `cases()` as all of theirs in that order.
+/// Defines `cases()` as those of these modules, in this order.
+///
+/// It does not declare them, because rustfmt never sees a module that a macro declares.
 macro_rules! groups {
     ($($module:ident),+ $(,)?) => {
-        $(mod $module;)+
-
         pub(super) fn cases<B: $crate::case::Subject>() -> Vec<$crate::case::Case<B>> {
             [$($module::cases()),+].concat()
         }
     };
 }
+
+mod cq;
+mod descriptor;
+mod devices;
+mod events;
+mod log;
+mod mr;
+mod qp;
+mod rc;
+mod status;
 
 groups!(devices, status, descriptor, log, qp, mr, cq, rc, events);
 

@@ -66,7 +66,9 @@ fn vector_out_of_range_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
 fn ids_count_from_zero_in_each_context<B: Backend>(case: Draft<B>) -> Case<B> {
     case.citing(source::MUSLIN).alone(|rig| {
         [rig.open_again()?, rig.open_again()?].iter().try_for_each(|context| {
-            each(0..3, |n| equal("the id", context.create_completion_queue(1)?.id(), CompletionQueueId(n)))
+            each(0..3, |n| {
+                equal("the id", context.create_completion_queue(1)?.id(), CompletionQueueId(n))
+            })
         })
     })
 }
@@ -88,7 +90,8 @@ fn is_busy_while_a_queue_pair_uses_it<B: Backend>(case: Draft<B>) -> Case<B> {
 fn busy_queue_still_works<B: Backend>(case: Draft<B>) -> Case<B> {
     case.citing(source::MUSLIN).alone(|rig| {
         let mut end = rig.build().in_state(QueuePairState::Init)?;
-        let busy = refused("destroying it", rig.take_back(end.receives).destroy(), ErrorKind::Busy)?;
+        let busy =
+            refused("destroying it", rig.take_back(end.receives).destroy(), ErrorKind::Busy)?;
         end.receives = rig.keep(busy.into_inner());
         end.flush_receives(1)?;
         equal("the completion's id", rig.next_completion(&end.receives)?.id(), 0)
@@ -111,7 +114,8 @@ fn outlives_the_handles_of_its_parents<B: Backend>(case: Draft<B>) -> Case<B> {
         let queue = {
             let context = rig.open_again()?;
             let channel = context.create_completion_channel()?;
-            context.create_completion_queue_with(&CompletionQueueOptions::new(1).channel(&channel))?
+            context
+                .create_completion_queue_with(&CompletionQueueOptions::new(1).channel(&channel))?
         };
         queue.arm(Notify::Any)?;
         rig.stays_empty(&queue)?;

@@ -1,3 +1,8 @@
 //! Completion queues and their channels.
 
+mod arming;
+mod creation;
+mod polling;
+mod solicited;
+
 groups!(creation, polling, arming, solicited);

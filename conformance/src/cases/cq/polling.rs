@@ -102,7 +102,8 @@ fn one_queue_serves_sends_and_receives<B: Backend>(case: Draft<B>) -> Case<B> {
         let end = rig.build().completions(&queue).connect()?;
         end.post_receive(1, 8, 8)?;
         end.post(end.word_send(0).signaled())?;
-        let mut both = [rig.next_completion(&queue)?.result()?, rig.next_completion(&queue)?.result()?];
+        let mut both =
+            [rig.next_completion(&queue)?.result()?, rig.next_completion(&queue)?.result()?];
         both.sort_by_key(Completion::id);
         let expected = [(0, CompletionOpcode::Send), (1, CompletionOpcode::Receive)];
         equal("the completions", both.map(|done| (done.id(), done.opcode())), expected)

@@ -1,5 +1,10 @@
 //! The fill macros, and the pool of descriptors that they point at.
 
+mod hygiene;
+mod messages;
+mod pool;
+mod rdma;
+
 groups!(messages, rdma, hygiene, pool);
 
 use muslin::backend::{Inspect, ReceivedRequest};

@@ -1,5 +1,9 @@
 //! Devices: listing and opening them, and what they say of themselves.
 
+mod identity;
+mod list;
+mod queries;
+
 groups!(list, identity, queries);
 
 use crate::kit::Source;

@@ -26,7 +26,9 @@ fn each_is_delivered_once_and_in_order<B: Backend>(case: Draft<B>) -> Case<B> {
             rig.host.sleep(4 * QUIET);
         }
         // Each check passes over the other's event, so the wrong order loses one.
-        ends.iter().rev().try_for_each(|end| rig.raises(end.subject(), EventKind::SendQueueDrained))?;
+        ends.iter()
+            .rev()
+            .try_for_each(|end| rig.raises(end.subject(), EventKind::SendQueueDrained))?;
         ensure("no event is left", rig.context.wait_event_timeout(QUIET)?.is_none())
     })
 }

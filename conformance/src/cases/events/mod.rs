@@ -1,3 +1,6 @@
 //! Asynchronous events.
 
+mod causes;
+mod delivery;
+
 groups!(causes, delivery);

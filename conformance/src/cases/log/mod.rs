@@ -1,8 +1,11 @@
 //! Log lines: their layout, and what the back ends write.
 
-groups!(lines, calls, snapshots);
-
+mod calls;
+mod lines;
 mod scenes;
+mod snapshots;
+
+groups!(lines, calls, snapshots);
 
 use muslin::log::Level;
 

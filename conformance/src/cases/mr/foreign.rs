@@ -92,7 +92,10 @@ fn overlapping_regions_keep_their_own_rights<B: Backend>(case: Draft<B>) -> Case
             end.run(SendRequest::write(end.entry(0, 8), writable))?;
             end.run(SendRequest::read(end.entry(8, 8), readable))?;
             equal("the word read back", end.memory.load_acquire(8)?, end.memory.load_acquire(0)?)?;
-            end.fails(SendRequest::write(end.entry(0, 8), readable), CompletionStatus::RemoteAccess)?;
+            end.fails(
+                SendRequest::write(end.entry(0, 8), readable),
+                CompletionStatus::RemoteAccess,
+            )?;
             rig.sync()
         })
         .responder(|rig| {

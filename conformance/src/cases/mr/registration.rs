@@ -73,18 +73,25 @@ fn empty_region_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
 fn impossible_length_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
     case.citing(source::MUSLIN).alone(|rig| {
         let domain = rig.context.create_protection_domain()?;
-        let cause = domain.register(usize::MAX, Access::LOCAL_WRITE).err().map(|error| error.kind());
-        one_of("the refusal", cause, &[ErrorKind::InvalidArgument, ErrorKind::OutOfResources].map(Some))
+        let cause =
+            domain.register(usize::MAX, Access::LOCAL_WRITE).err().map(|error| error.kind());
+        one_of(
+            "the refusal",
+            cause,
+            &[ErrorKind::InvalidArgument, ErrorKind::OutOfResources].map(Some),
+        )
     })
 }
 
 fn each_consistent_access_is_accepted<B: Backend>(case: Draft<B>) -> Case<B> {
     case.citing(source::REG_MR).alone(|rig| {
         let domain = rig.context.create_protection_domain()?;
-        let consistent = (0..=Access::FULL.bits()).map(Access::from_bits_truncate).filter(|access| {
-            let writes = access.intersects(Access::REMOTE_WRITE | Access::REMOTE_ATOMIC);
-            rig.full_access().contains(*access) && (access.contains(Access::LOCAL_WRITE) || !writes)
-        });
+        let consistent =
+            (0..=Access::FULL.bits()).map(Access::from_bits_truncate).filter(|access| {
+                let writes = access.intersects(Access::REMOTE_WRITE | Access::REMOTE_ATOMIC);
+                rig.full_access().contains(*access)
+                    && (access.contains(Access::LOCAL_WRITE) || !writes)
+            });
         each(consistent.flat_map(|access| [access, access | Access::RELAXED_ORDERING]), |access| {
             Ok(domain.register(64, access)?.deregister()?)
         })

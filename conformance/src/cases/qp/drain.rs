@@ -39,7 +39,7 @@ fn leaving_sqd_starts_the_held_sends<B: Backend>(case: Draft<B>) -> Case<B> {
     case.citing(source::SPECIFICATION)
         .requester(|rig| {
             let end = rig.link()?;
-end.drain()?;
+            end.drain()?;
             end.post(end.word_write(1).signaled())?;
             rig.linger();
             end.queue_pair.modify(&QueuePairAttributes::to(ReadyToSend))?;

@@ -81,7 +81,10 @@ fn no_state_can_be_skipped<B: Backend>(case: Draft<B>) -> Case<B> {
 }
 
 fn no_move_goes_back_but_to_reset<B: Backend>(case: Draft<B>) -> Case<B> {
-    no_such_moves(case, &[(ReadyToReceive, Init), (ReadyToSend, Init), (ReadyToSend, ReadyToReceive)])
+    no_such_moves(
+        case,
+        &[(ReadyToReceive, Init), (ReadyToSend, Init), (ReadyToSend, ReadyToReceive)],
+    )
 }
 
 fn rtr_cannot_be_entered_twice<B: Backend>(case: Draft<B>) -> Case<B> {
@@ -135,7 +138,8 @@ fn refused_move_changes_nothing<B: Backend>(case: Draft<B>) -> Case<B> {
         let end = rig.build().in_state(ReadyToReceive)?;
         let before = end.queue_pair.query()?;
         let valid = end.plan.ready_to_send.access(Access::REMOTE_READ).min_rnr_timer(3);
-        each([("a surplus", valid.qkey(1)), ("a bad value", valid.max_rd_atomic(255))], |(_, step)| {
+        let steps = [("a surplus", valid.qkey(1)), ("a bad value", valid.max_rd_atomic(255))];
+        each(steps, |(_, step)| {
             refused("the move", end.queue_pair.modify(&step), ErrorKind::InvalidArgument)?;
             ensure("every attribute is as before", end.queue_pair.query()? == before)
         })
@@ -144,7 +148,9 @@ fn refused_move_changes_nothing<B: Backend>(case: Draft<B>) -> Case<B> {
 
 fn unknown_port_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
     case.citing(source::LINUX_CORE).alone(|rig| {
-        each([0, rig.device.port_count + 1], |port| refuses(rig, Reset, Init, |step| step.port(port)))
+        each([0, rig.device.port_count + 1], |port| {
+            refuses(rig, Reset, Init, |step| step.port(port))
+        })
     })
 }
 

@@ -48,8 +48,7 @@ fn send_is_refused_before_rts<B: Backend>(case: Draft<B>) -> Case<B> {
     case.citing(source::PROVIDERS).alone(|rig| {
         each([Reset, Init, ReadyToReceive], |state| {
             let end = rig.build().in_state(state)?;
-            let posted = end.queue_pair.post_send(&SendRequest::send(end.entry(0, 8)));
-            equal("the index", refused("the post", posted, ErrorKind::WrongState)?.index(), 0)?;
+            end.refuses(end.word_send(0), ErrorKind::WrongState)?;
             end.is_in(state)
         })
     })

@@ -55,7 +55,8 @@ fn send_chain_stops_at_too_many_entries<B: Backend>(case: Draft<B>) -> Case<B> {
     case.citing(source::POST_SEND)
         .requester(|rig| {
             let end = rig.link()?;
-            let entries = vec![end.entry(0, 1); end.queue_pair.capabilities().max_send_sge as usize + 1];
+            let entries =
+                vec![end.entry(0, 1); end.queue_pair.capabilities().max_send_sge as usize + 1];
             let too_wide = SendRequest::write(&entries, end.remote(512));
             let chain = [end.word_write(0), too_wide, end.word_write(2)].map(SendRequest::signaled);
             stops_at(end.queue_pair.post_send_chain(&chain), 1, ErrorKind::InvalidArgument)?;
@@ -69,7 +70,8 @@ fn send_chain_stops_at_too_many_entries<B: Backend>(case: Draft<B>) -> Case<B> {
 fn receive_chain_stops_at_too_many_entries<B: Backend>(case: Draft<B>) -> Case<B> {
     case.citing(source::POST_RECV).alone(|rig| {
         let end = rig.build().in_state(QueuePairState::Init)?;
-        let entries = vec![end.entry(0, 1); end.queue_pair.capabilities().max_recv_sge as usize + 1];
+        let entries =
+            vec![end.entry(0, 1); end.queue_pair.capabilities().max_recv_sge as usize + 1];
         let narrow = ReceiveRequest::new(entries[0]);
         let chain = [narrow, ReceiveRequest::scatter(&entries).id(1), narrow.id(2)];
         stops_at(end.queue_pair.post_receive_chain(&chain), 1, ErrorKind::InvalidArgument)?;

@@ -1,5 +1,7 @@
 //! The one-call connect, and connections that stay on one device.
 
+use std::io;
+
 use muslin::QueuePairState::{Init, ReadyToSend, Reset};
 use muslin::{Mtu, SendRequest};
 use muslin_protocols::{ConnectError, ConnectOptions, Endpoint, connect};
@@ -73,7 +75,9 @@ fn connect_keeps_receives_posted_in_init<B: Backend>(case: Draft<B>) -> Case<B> 
 fn connect_refuses_a_queue_pair_in_use<B: Backend>(case: Draft<B>) -> Case<B> {
     case.citing(source::MUSLIN).both(|rig| {
         let end = rig.link()?;
-        cannot_connect(&end, rig.options(), |e| matches!(e, ConnectError::WrongState(ReadyToSend)))?;
+        cannot_connect(&end, rig.options(), |e| {
+            matches!(e, ConnectError::WrongState(ReadyToSend))
+        })?;
         end.run(SendRequest::read(end.entry(8, 8), end.remote(0))).map(drop)
     })
 }
@@ -104,7 +108,7 @@ fn connect_gives_up_on_a_silent_peer<B: Backend>(case: Draft<B>) -> Case<B> {
     case.citing(source::MUSLIN)
         .requester(|rig| {
             cannot_connect(&rig.build().in_state(Reset)?, rig.options().patience(QUIET), |error| {
-                matches!(error, ConnectError::Exchange(e) if e.kind() == std::io::ErrorKind::TimedOut)
+                matches!(error, ConnectError::Exchange(e) if e.kind() == io::ErrorKind::TimedOut)
             })?;
             rig.tell(b"gave up")
         })

@@ -69,7 +69,9 @@ fn bad_source_stops_the_requester_and_sends_nothing<B: Backend>(case: Draft<B>) 
 }
 
 fn bad_destination_is_a_local_protection_error<B: Backend>(case: Draft<B>) -> Case<B> {
-    spares_responder(case, Verb::FETCHES, &Flaw::GENERAL, |end, bad| end.fails(bad, LocalProtection))
+    spares_responder(case, Verb::FETCHES, &Flaw::GENERAL, |end, bad| {
+        end.fails(bad, LocalProtection)
+    })
 }
 
 fn destination_needs_local_write<B: Backend>(case: Draft<B>) -> Case<B> {

@@ -1,3 +1,22 @@
 //! Traffic on reliable connections, and each way in which it fails.
 
-groups!(connecting, send, one_sided, atomic, inline, scatter, chains, signalling, ordering, segments, local_faults, remote_faults, receive_faults, not_ready, retries);
+mod atomic;
+mod chains;
+mod connecting;
+mod inline;
+mod local_faults;
+mod not_ready;
+mod one_sided;
+mod ordering;
+mod receive_faults;
+mod remote_faults;
+mod retries;
+mod scatter;
+mod segments;
+mod send;
+mod signalling;
+
+groups! {
+    connecting, send, one_sided, atomic, inline, scatter, chains, signalling, ordering, segments,
+    local_faults, remote_faults, receive_faults, not_ready, retries,
+}

@@ -89,7 +89,9 @@ fn one_sided_requests_take_no_receive<B: Backend>(case: Draft<B>) -> Case<B> {
 fn empty_write_and_read_check_no_remote_key<B: Backend>(case: Draft<B>) -> Case<B> {
     harmless(case.citing(source::UNIT_TEST), |end| {
         let nowhere = RemoteAddress { address: 1, key: RemoteKey(0xdead_beef) };
-        each([Verb::Write, Verb::Read], |verb| end.run(verb.request(NO_ENTRIES, nowhere)).map(drop))?;
+        each([Verb::Write, Verb::Read], |verb| {
+            end.run(verb.request(NO_ENTRIES, nowhere)).map(drop)
+        })?;
         end.is_in(QueuePairState::ReadyToSend)
     })
 }
@@ -98,6 +100,8 @@ fn empty_entry_checks_no_local_key<B: Backend>(case: Draft<B>) -> Case<B> {
     harmless(case.citing(source::UNIT_TEST), |end| {
         let mut entry = Flaw::UnknownKey.prepare(end)?.entry;
         entry.length = 0;
-        each([Verb::Write, Verb::Read], |verb| end.run(verb.request(entry, end.remote(0))).map(drop))
+        each([Verb::Write, Verb::Read], |verb| {
+            end.run(verb.request(entry, end.remote(0))).map(drop)
+        })
     })
 }

@@ -2,6 +2,10 @@
 //!
 //! The tables here are written out from upstream, apart from those in the API that they check.
 
+mod codes;
+mod completions;
+mod provoked;
+
 groups!(codes, completions, provoked);
 
 use crate::kit::Source;
