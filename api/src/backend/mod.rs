@@ -21,7 +21,10 @@ pub use post::{receive_refused, send_is_expressible, send_refused};
 pub use reporter::{Failure, Reporter, no_such_device};
 pub use transition::{AttributeMask, TransitionFault, check_transition};
 
-use crate::RangeError;
+use crate::{Access, RangeError};
+
+/// The flags that a queue pair keeps. mlx5 drops the rest, and Soft-RoCE stores or refuses them.
+pub const QUEUE_PAIR_ACCESS: Access = Access::FULL.difference(Access::LOCAL_WRITE);
 
 /// Checks that `length` bytes at `offset` lie within `size` bytes.
 #[inline]

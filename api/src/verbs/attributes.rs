@@ -67,7 +67,7 @@ attributes! {
     current_state: QueuePairState = CUR_STATE;
     /// Whether to raise an event once the send queue has drained.
     notify_drained: bool = EN_SQD_ASYNC_NOTIFY;
-    /// The remote operations that the peer may ask for.
+    /// The remote operations that the peer may ask for. Other flags are ignored, and not kept.
     access: Access = ACCESS_FLAGS;
     /// The slot of the partition key.
     pkey_index: u16 = PKEY_INDEX;

@@ -1,7 +1,7 @@
 //! The state machine. `muslin::backend::check_transition` has the moves; this has their effects.
 
-use muslin::backend::check_transition;
-use muslin::{Access, Errno, Path, QueuePairAttributes, QueuePairState};
+use muslin::backend::{QUEUE_PAIR_ACCESS, check_transition};
+use muslin::{Errno, Path, QueuePairAttributes, QueuePairState};
 
 use super::QueuePair;
 use super::requester::Requester;
@@ -69,7 +69,7 @@ impl QueuePair {
     fn adopt(&mut self, changes: &QueuePairAttributes) {
         let mut kept = *changes;
         (kept.current_state, kept.notify_drained) = (None, None);
-        kept.access = kept.access.map(|access| access & Access::all());
+        kept.access = kept.access.map(|access| access & QUEUE_PAIR_ACCESS);
         kept.send_psn = kept.send_psn.map(|first| first & psn::MASK);
         kept.receive_psn = kept.receive_psn.map(|first| first & psn::MASK);
         self.attributes.overlay(&kept);

@@ -2,6 +2,7 @@
 
 use std::mem;
 
+use muslin::backend::QUEUE_PAIR_ACCESS;
 use muslin::{
     Access, Errno, Gid, Mtu, Path, QueuePairAttributes, QueuePairCapabilities, QueuePairNumber,
     QueuePairState, Route,
@@ -19,8 +20,7 @@ pub(super) fn encode(attributes: &QueuePairAttributes) -> Result<ibv_qp_attr, Er
     raw.cur_qp_state = byte_code(attributes.current_state.map(QueuePairState::code))?;
     raw.path_mtu = byte_code(attributes.path_mtu.map(Mtu::code))?;
     raw.en_sqd_async_notify = attributes.notify_drained.unwrap_or(false).into();
-    // The other bits mean nothing for a queue pair.
-    raw.qp_access_flags = (attributes.access.unwrap_or_default() & Access::FULL).bits();
+    raw.qp_access_flags = (attributes.access.unwrap_or_default() & QUEUE_PAIR_ACCESS).bits();
     raw.pkey_index = attributes.pkey_index.unwrap_or(0);
     raw.port_num = attributes.port.unwrap_or(0);
     raw.qkey = attributes.qkey.unwrap_or(0);

@@ -7,6 +7,7 @@ use crate::kit::*;
 
 cases!("qp":
     query_gives_the_attributes_of_init,
+    access_keeps_only_the_remote_operations,
     query_gives_the_attributes_of_rtr,
     query_gives_the_attributes_of_rts,
     query_follows_changes_made_in_rts,
@@ -20,6 +21,16 @@ fn query_gives_the_attributes_of_init<B: Backend>(case: Draft<B>) -> Case<B> {
             equal("the access", got.access, Some(access))?;
             equal("the port", got.port, Some(rig.port_number))?;
             equal("the partition key's slot", got.pkey_index, Some(0))
+        })
+    })
+}
+
+fn access_keeps_only_the_remote_operations<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::MUSLIN).alone(|rig| {
+        each([Access::LOCAL_WRITE, Access::RELAXED_ORDERING], |meaningless| {
+            let access = Access::REMOTE_READ | meaningless;
+            let end = rig.build().options(|options| options.access(access)).in_state(Init)?;
+            equal("the access", end.queue_pair.query()?.access, Some(Access::REMOTE_READ))
         })
     })
 }
