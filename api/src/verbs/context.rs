@@ -98,10 +98,12 @@ pub trait ProtectionDomain<B: Backend>: Sized + Debug + Send + Sync + 'static {
     ///
     /// # Safety
     ///
-    /// `memory` must be initialized, and valid for reads and writes from any thread, until the
-    /// region has been deregistered or dropped. Until then any request with a matching key may
-    /// touch it, so no Rust reference to it may be live while a request or a method of the
-    /// region could do so.
+    /// `memory` must be initialized, and valid for reads and writes from any thread, until
+    /// [`MemoryRegion::deregister`](crate::MemoryRegion::deregister) has succeeded. Dropping the
+    /// region is not enough: a drop cannot report that the device has kept its keys.
+    ///
+    /// Until then any request with a matching key may touch the memory, so no Rust reference to
+    /// it may be live while a request or a method of the region could do so.
     #[allow(unsafe_code)]
     #[track_caller]
     unsafe fn register_foreign(

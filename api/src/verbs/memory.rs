@@ -10,7 +10,7 @@ use crate::{DestroyError, RangeError};
 /// and out, which is sound from any number of threads. A copy that races with the NIC or with
 /// another thread sees a mix of old and new bytes.
 ///
-/// The memory is freed only after deregistration has succeeded. Otherwise it leaks.
+/// Memory that it owns is freed only after deregistration has succeeded. Otherwise it leaks.
 pub trait MemoryRegion: Sized + fmt::Debug + Send + Sync + 'static {
     /// The address of the first byte, as work requests give it.
     fn address(&self) -> u64;

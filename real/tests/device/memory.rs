@@ -65,8 +65,8 @@ fn threads_that_write_neighbouring_bytes_do_not_undo_each_other() {
 #[test]
 fn the_nic_reaches_foreign_memory_at_an_odd_address() {
     let all = Loopback::new();
-    let mut bytes = [0_u8; 8];
-    // SAFETY: The bytes are not touched until the region is gone.
+    let bytes = Box::leak(Box::new([0_u8; 8]));
+    // SAFETY: The bytes are never freed, and not touched until the region is deregistered.
     let foreign =
         unsafe { all.domain.register_foreign(NonNull::from(&mut bytes[1..6]), Access::FULL) };
     let foreign = foreign.unwrap();
@@ -75,7 +75,7 @@ fn the_nic_reaches_foreign_memory_at_an_odd_address() {
     all.queue_pair.post_send(&write).unwrap();
     all.next_completion().result().unwrap();
     foreign.deregister().unwrap();
-    assert_eq!(&bytes, b"\0hello\0\0");
+    assert_eq!(bytes, b"\0hello\0\0");
 }
 
 #[test]

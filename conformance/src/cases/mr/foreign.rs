@@ -1,6 +1,7 @@
 //! Regions over memory that the caller owns.
 #![allow(unsafe_code)]
 
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 use muslin::{Access, CompletionStatus, RangeError, SendRequest};
@@ -28,19 +29,19 @@ fn with_foreign<B: Backend>(
     accesses: &[Access],
     body: impl FnOnce(&[B::MemoryRegion]) -> Checked,
 ) -> Checked<[u8; SIZE]> {
-    let mut buffer = Box::new(Buffer([0; SIZE]));
+    // A failure leaks the buffer, since the device may still have a key for it.
+    let mut buffer = ManuallyDrop::new(Box::new(Buffer([0; SIZE])));
     let memory = NonNull::from(&mut buffer.0[start..]);
     let mut regions = Vec::new();
     for &access in accesses {
-        // SAFETY: The regions are declared after the buffer, so they go first, and the buffer is
-        // not named again until they have.
+        // SAFETY: The buffer is neither named nor freed until every region is deregistered.
         regions.push(unsafe { domain.register_foreign(memory, access) }?);
     }
     body(&regions)?;
     for region in regions {
         region.deregister()?;
     }
-    Ok(buffer.0)
+    Ok(ManuallyDrop::into_inner(buffer).0)
 }
 
 fn foreign_region_is_the_callers_memory<B: Backend>(case: Draft<B>) -> Case<B> {
