@@ -25,6 +25,7 @@
 //!
 //! Safe code cannot cause undefined behaviour on either back end. Every other mistake (a stale
 //! key, a wrong state, a missing fence) stays expressible, because testing them is the point.
+//! On real verbs this trusts the device's provider: `docs/real-back-end.md` has the exceptions.
 
 #[doc(hidden)]
 pub mod backend;
