@@ -51,6 +51,7 @@ pub struct DeviceChoice {
 
 /// A part in a case that has traffic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Role {
     /// The end that posts most of the requests.
     Requester,

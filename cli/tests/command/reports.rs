@@ -2,6 +2,7 @@
 
 use std::io;
 
+use muslin_conformance::Role;
 use serde_json::{Value, json};
 
 use crate::{WRITE, exits, muslin, report};
@@ -47,6 +48,11 @@ fn the_report_has_the_promised_shape() {
         "cases": [case],
     });
     assert_eq!(report, expected);
+}
+
+#[test]
+fn roles_are_in_lower_case_like_verdicts() {
+    assert_eq!(json!([Role::Requester, Role::Responder]), json!(["requester", "responder"]));
 }
 
 #[test]
