@@ -1,4 +1,6 @@
 //! The stages on which the `muslin` command, and its tests, play conformance cases.
+//!
+//! It has no stable API of its own. What keeps working is the command and its files.
 
 mod real;
 mod sim;

@@ -2,6 +2,8 @@
 //!
 //! [`all`] gives the cases for a back end. A [`Runner`] plays them on a [`Stage`], which supplies
 //! the hosts, and judges each against the device's known [`Deviations`].
+//!
+//! It has no stable API of its own. What keeps working is the `muslin` command and its files.
 
 mod case;
 mod cases;
