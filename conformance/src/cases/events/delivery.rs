@@ -19,7 +19,7 @@ fn wait_with_none_pending_times_out<B: Backend>(case: Draft<B>) -> Case<B> {
 }
 
 fn each_is_delivered_once_and_in_order<B: Backend>(case: Draft<B>) -> Case<B> {
-    case.citing(source::ASYNC_EVENT).alone(|rig| {
+    case.citing(source::LINUX_CORE).alone(|rig| {
         let ends = [rig.build().in_state(ReadyToSend)?, rig.build().in_state(ReadyToSend)?];
         for end in ends.iter().rev() {
             end.start_draining_with_work()?;

@@ -80,7 +80,7 @@ fn sizes_are_at_least_those_asked_for<B: Backend>(case: Draft<B>) -> Case<B> {
 }
 
 fn depth_over_the_limit_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
-    case.citing(source::PROVIDERS).alone(|rig| {
+    case.citing(source::RXE).alone(|rig| {
         is_too_large(rig, |sizes| sizes.max_send_wr = rig.device.max_qp_wr + 1)?;
         is_too_large(rig, |sizes| sizes.max_recv_wr = rig.device.max_qp_wr + 1)
     })
@@ -96,8 +96,7 @@ fn entries_over_the_limit_are_refused<B: Backend>(case: Draft<B>) -> Case<B> {
 }
 
 fn absurd_inline_size_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
-    case.citing(source::PROVIDERS)
-        .alone(|rig| is_too_large(rig, |sizes| sizes.max_inline_data = 1 << 20))
+    case.citing(source::RXE).alone(|rig| is_too_large(rig, |sizes| sizes.max_inline_data = 1 << 20))
 }
 
 fn can_be_destroyed_in_any_state<B: Backend>(case: Draft<B>) -> Case<B> {
