@@ -5,6 +5,7 @@ mod hosts;
 mod logs;
 mod manual;
 mod polling;
+mod read_depth;
 mod rig;
 mod strictness;
 mod stuck;
