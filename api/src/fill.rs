@@ -10,7 +10,8 @@ use crate::{
 
 /// `fill_entry!(request, length)` gives a [`SendRequest`] one entry of `length` bytes.
 ///
-/// The first entry keeps its address and key. [`fill_descriptor!`] sets those.
+/// The first entry keeps its address and key. [`fill_descriptor!`](crate::fill_descriptor) sets
+/// those.
 #[macro_export]
 macro_rules! fill_entry {
     ($request:expr, $length:expr $(,)?) => {
@@ -54,9 +55,9 @@ macro_rules! fill_send {
 /// `fill_send_with_header!(request, header_length, entries)` makes a [`SendRequest`] a send of a
 /// header and then `entries`.
 ///
-/// The header is the first entry, for [`fill_descriptor!`] to point. Empty entries after it are
-/// left out. With more than 8 in all, the result is [`Status::InvalidParam`] and the request is
-/// unchanged.
+/// The header is the first entry, for [`fill_descriptor!`](crate::fill_descriptor) to point.
+/// Empty entries after it are left out. With more than 8 in all, the result is
+/// [`Status::InvalidParam`] and the request is unchanged.
 #[macro_export]
 macro_rules! fill_send_with_header {
     ($request:expr, $header_length:expr, $entries:expr $(,)?) => {
