@@ -19,14 +19,16 @@ fn wait_with_none_pending_times_out<B: Backend>(case: Draft<B>) -> Case<B> {
 }
 
 fn each_is_delivered_once_and_in_order<B: Backend>(case: Draft<B>) -> Case<B> {
-    case.citing(source::ASYNC_EVENT).alone(|rig| {
+    case.citing(source::LINUX_CORE).alone(|rig| {
         let ends = [rig.build().in_state(ReadyToSend)?, rig.build().in_state(ReadyToSend)?];
         for end in ends.iter().rev() {
             end.start_draining_with_work()?;
             rig.host.sleep(4 * QUIET);
         }
         // Each check passes over the other's event, so the wrong order loses one.
-        ends.iter().rev().try_for_each(|end| rig.raises(end.subject(), EventKind::SendQueueDrained))?;
+        ends.iter()
+            .rev()
+            .try_for_each(|end| rig.raises(end.subject(), EventKind::SendQueueDrained))?;
         ensure("no event is left", rig.context.wait_event_timeout(QUIET)?.is_none())
     })
 }
