@@ -6,7 +6,7 @@ use crate::address::Address;
 use crate::checker::Tag;
 
 #[derive(Clone, Debug, Default)]
-pub struct Packet {
+pub(crate) struct Packet {
     /// Counts the packets of a fabric from 1. It is not on the wire, and neither is `tag`.
     pub(crate) serial: u64,
     pub(crate) tag: Tag,
@@ -27,11 +27,6 @@ pub struct Packet {
 impl Packet {
     pub(crate) fn payload(&self) -> &[u8] {
         &self.buffer[..self.length]
-    }
-
-    /// A copy with no spare room and no hold on the checker.
-    pub(crate) fn for_record(&self) -> Self {
-        Self { tag: Tag::default(), buffer: self.payload().to_vec(), ..*self }
     }
 
     /// Makes the payload `length` bytes long, for the caller to fill.

@@ -31,6 +31,7 @@ mod host;
 mod profile;
 mod runtime;
 mod store;
+mod trace;
 mod verbs;
 mod world;
 
@@ -41,4 +42,5 @@ pub use host::{LogBridge, SimHost};
 pub use muslin_fabric::{ControlCall, Rule};
 pub use profile::Profile;
 pub use store::Store;
+pub use trace::Trace;
 pub use world::{HostHandle, World};

@@ -1,14 +1,25 @@
 //! A run's recorded events, and the forms that people read them in.
 
+mod captured;
+mod difference;
+mod html;
+mod last_events;
+mod pcap;
 mod recorder;
+mod rows;
+mod timeline;
+mod traffic;
+mod words;
+
+use std::sync::Arc;
 
 use muslin::{
     AsyncEvent, Completion, Errno, LocalKey, Operation, QueuePairNumber, QueuePairState, RemoteKey,
 };
 
-use crate::packet::Packet;
-use crate::{Caller, Fault, Finding, NicId, Time};
+use crate::{Caller, Fault, Finding, NicId, Span, Time, Touch};
 
+use captured::Captured;
 pub(crate) use recorder::Recorder;
 
 #[derive(Clone, Debug, Default)]
@@ -16,8 +27,10 @@ pub struct Trace {
     /// The name of each NIC's host.
     pub hosts: Vec<String>,
     pub records: Vec<Record>,
-    /// How many earlier records were let go to bound memory.
+    /// How many records were let go to bound memory.
     pub omitted: u64,
+    /// From this index on, no record is missing.
+    pub whole_from: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -30,11 +43,23 @@ pub struct Record {
     pub what: What,
 }
 
+impl Record {
+    /// Where it goes, if it is a packet or a message.
+    fn destination(&self) -> Option<NicId> {
+        match &self.what {
+            What::Sent(packet) => Some(packet.destination.nic),
+            What::MessageSent { to, .. } => Some(*to),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum What {
     Registered {
         local: LocalKey,
         remote: RemoteKey,
+        address: u64,
         length: u64,
     },
     Deregistered(LocalKey),
@@ -61,11 +86,11 @@ pub enum What {
         queue_pair: QueuePairNumber,
         errno: Errno,
     },
-    /// A packet leaves the queue pair `from`.
-    Sent {
-        from: QueuePairNumber,
-        packet: Box<Packet>,
+    Touched {
+        span: Span,
+        touch: Touch,
     },
+    Sent(Arc<Captured>),
     /// A fault takes the packet with this serial number.
     Lost {
         serial: u64,

@@ -1,43 +1,76 @@
 //! Keeps the latest observations as records.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use super::{Record, Trace, What};
+use super::{Captured, Record, Trace, What};
 use crate::memory::total_length;
 use crate::observe::Observation;
 use crate::queue_pair::Source;
 use crate::{Caller, Fault, NicId, Time};
 
-/// With full packets this is about 400 MiB, and usually far less.
 const RECORDS_MAX: usize = 200_000;
+const PAYLOAD_BYTES_MAX: usize = 128 << 20;
+/// How many records are spared before the first finding, since they explain it.
+const LEAD_UP: u64 = 1_000;
+const SPARED_MAX: usize = 4_000;
 
 #[derive(Default)]
 pub(crate) struct Recorder {
-    records: VecDeque<Record>,
+    /// Old records that matter too much to be let go.
+    spared: Vec<Record>,
+    latest: VecDeque<Record>,
+    payload_bytes: usize,
     omitted: u64,
+    /// How many records came before the first finding.
+    first_finding: Option<u64>,
     pub(crate) held: bool,
 }
 
 impl Recorder {
     pub(crate) fn trace(&self, hosts: Vec<String>) -> Trace {
-        Trace { hosts, records: self.records.iter().cloned().collect(), omitted: self.omitted }
+        let records = self.spared.iter().chain(&self.latest).cloned().collect();
+        let whole_from = if self.omitted == 0 { 0 } else { self.spared.len() };
+        Trace { hosts, records, omitted: self.omitted, whole_from }
     }
 
     pub(crate) fn push(&mut self, record: Record) {
         if self.held {
             return;
         }
-        if self.records.len() == RECORDS_MAX {
-            self.records.pop_front();
+        if let What::Finding(_) = record.what {
+            self.first_finding.get_or_insert(self.retired() + self.latest.len() as u64);
+        }
+        self.payload_bytes += payload_length(&record);
+        self.latest.push_back(record);
+        while self.latest.len() > RECORDS_MAX || self.payload_bytes > PAYLOAD_BYTES_MAX {
+            self.retire_oldest();
+        }
+    }
+
+    fn retired(&self) -> u64 {
+        self.omitted + self.spared.len() as u64
+    }
+
+    fn retire_oldest(&mut self) {
+        let Some(record) = self.latest.pop_front() else { return };
+        self.payload_bytes -= payload_length(&record);
+        let ahead = self.first_finding.and_then(|finding| finding.checked_sub(self.retired()));
+        let is_landmark =
+            matches!(record.what, What::Fault { .. } | What::Finding(_) | What::Note(_));
+        if ahead.is_some_and(|ahead| ahead <= LEAD_UP)
+            || is_landmark && self.spared.len() < SPARED_MAX
+        {
+            self.spared.push(record);
+        } else {
             self.omitted += 1;
         }
-        self.records.push_back(record);
     }
 
     pub(crate) fn observe(&mut self, time: Time, caller: Option<Caller>, seen: &Observation<'_>) {
         let (host, what) = match *seen {
-            Observation::Registered { nic, local, remote, length, .. } => {
-                (nic, What::Registered { local, remote, length })
+            Observation::Registered { nic, local, remote, address, length, .. } => {
+                (nic, What::Registered { local, remote, address, length })
             }
             Observation::Deregistered { nic, key } => (nic, What::Deregistered(key)),
             Observation::Moved { pair, state } => {
@@ -63,8 +96,9 @@ impl Recorder {
             Observation::SendRefused { pair, errno } => {
                 (pair.nic, What::SendRefused { queue_pair: pair.number, errno })
             }
+            Observation::Touched { span, touch } => (span.nic, What::Touched { span, touch }),
             Observation::Sent { from, packet } => {
-                (packet.source.nic, What::Sent { from, packet: Box::new(packet.for_record()) })
+                (packet.source.nic, What::Sent(Arc::new(Captured::new(from, packet))))
             }
             Observation::Lost(packet) => (packet.source.nic, What::Lost { serial: packet.serial }),
             Observation::Arrived { packet, accepted } => {
@@ -76,13 +110,23 @@ impl Recorder {
             Observation::Polled { nic, entry } => (nic, What::Polled(entry.completion.into())),
             Observation::Raised { nic, event } => (nic, What::Raised(event)),
             Observation::Fault { fault, ended } => {
+                let caller = caller.filter(|_| matches!(fault, Fault::Call { .. }));
                 let what = What::Fault { fault: fault.clone(), ended };
                 return self.push(Record { time, host: host_of(fault), caller, what });
             }
             _ => return,
         };
-        let by_nic = matches!(what, What::Completed(_) | What::Raised(_));
-        self.push(Record { time, host: Some(host), caller: caller.filter(|_| !by_nic), what });
+        // A NIC may act within a call, which does not make that the caller's doing.
+        let by_nic = matches!(
+            what,
+            What::Sent(_)
+                | What::Lost { .. }
+                | What::Arrived { .. }
+                | What::Completed(_)
+                | What::Raised(_)
+        );
+        let caller = caller.filter(|caller| !by_nic && caller.host == host);
+        self.push(Record { time, host: Some(host), caller, what });
     }
 }
 
@@ -92,4 +136,8 @@ fn host_of(fault: &Fault<NicId>) -> Option<NicId> {
         Fault::Outage { outage, .. } => outage.host().copied(),
         Fault::Call { host, .. } => Some(*host),
     }
+}
+
+fn payload_length(record: &Record) -> usize {
+    if let What::Sent(packet) = &record.what { packet.payload.len() } else { 0 }
 }

@@ -1,0 +1,217 @@
+//! Records and packets in the words of verbs.
+
+use muslin::{Completion, CompletionOpcode, CompletionStatus, Operation, RemoteAddress};
+
+use super::{Captured, Trace, What};
+use crate::packet::{Atomic, Body, Part, Syndrome};
+use crate::{NicId, Touch};
+
+/// The most characters of a host's name, and of any other text of the user's.
+const NAME_MAX: usize = 40;
+const TEXT_MAX: usize = 400;
+
+/// What happened, in two parts so that repeats can be told by the first.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Words {
+    /// Such as `post_send WRITE`.
+    pub(super) action: String,
+    /// Such as `qp=0x11 id=7 64 B`.
+    pub(super) details: String,
+}
+
+impl Words {
+    fn new(action: impl Into<String>, details: impl Into<String>) -> Self {
+        Self { action: action.into(), details: details.into() }
+    }
+
+    pub(super) fn joined(&self) -> String {
+        format!("{} {}", self.action, self.details).trim_end().to_owned()
+    }
+}
+
+impl Trace {
+    /// A packet can be addressed to a NIC that does not exist.
+    pub(super) fn host_name(&self, nic: NicId) -> String {
+        self.hosts
+            .get(nic.index())
+            .map_or_else(|| nic.ipv4().to_string(), |name| one_line(name, NAME_MAX))
+    }
+
+    /// Ids are the user's own numbers, and are left out unless `with_ids`.
+    pub(super) fn words(&self, what: &What, with_ids: bool) -> Words {
+        let request = |queue_pair, id| match with_ids {
+            true => format!("qp={queue_pair} id={id}"),
+            false => format!("qp={queue_pair}"),
+        };
+        let completion = |lead, completion: &Completion| {
+            let (outcome, fields) = outcome(completion);
+            Words::new(
+                format!("{lead} {outcome}"),
+                request(completion.queue_pair(), completion.id()) + &fields,
+            )
+        };
+        match what {
+            What::Registered { local, remote, address, length } => Words::new(
+                "reg_mr",
+                format!("{length} B addr={address:#x} lkey={local} rkey={remote}"),
+            ),
+            What::Deregistered(key) => Words::new("dereg_mr", format!("lkey={key}")),
+            What::Moved { queue_pair, state } => {
+                Words::new(format!("state {state}"), format!("qp={queue_pair}"))
+            }
+            What::Destroyed(queue_pair) => Words::new("destroy_qp", format!("qp={queue_pair}")),
+            What::PostedSend { queue_pair, id, operation, length, signaled, fenced, inline } => {
+                let (name, operands) = operation_words(operation);
+                let flags = [(signaled, " signaled"), (fenced, " fenced"), (inline, " inline")];
+                let flags: String =
+                    flags.iter().filter(|flag| *flag.0).map(|flag| flag.1).collect();
+                let request = request(*queue_pair, *id);
+                Words::new(
+                    format!("post_send {name}"),
+                    format!("{request} {length} B{operands}{flags}"),
+                )
+            }
+            What::PostedReceive { queue_pair, id, length } => {
+                Words::new("post_recv", format!("{} {length} B", request(*queue_pair, *id)))
+            }
+            What::SendRefused { queue_pair, errno } => {
+                let errno = errno.name().map_or_else(|| errno.code().to_string(), str::to_owned);
+                Words::new(format!("post_send fails with {errno}"), format!("qp={queue_pair}"))
+            }
+            What::Touched { span, touch } => Words::new(
+                touch_name(*touch),
+                format!("{} B addr={:#x}", span.length, span.address),
+            ),
+            What::Sent(packet) => packet_words(packet, packet, packet.payload.len()),
+            What::Lost { serial } => Words::new("loses", format!("packet {serial}")),
+            What::Arrived { serial, accepted } => {
+                Words::new(if *accepted { "takes" } else { "ignores" }, format!("packet {serial}"))
+            }
+            What::Completed(entry) => completion("completion", entry),
+            What::Polled(entry) => completion("poll_cq", entry),
+            What::Raised(event) => Words::new(
+                format!("event {}", short(event.kind.name(), "IBV_EVENT_")),
+                format!("({event})"),
+            ),
+            What::Fault { fault, ended } => {
+                let Ok(fault) =
+                    fault.rename(|&nic| Ok::<_, std::convert::Infallible>(self.host_name(nic)));
+                Words::new(if *ended { "FAULT ENDS" } else { "FAULT" }, fault.to_string())
+            }
+            What::Finding(finding) => {
+                let message =
+                    if with_ids { one_line(&finding.message, TEXT_MAX) } else { String::new() };
+                Words::new(format!("FINDING {}:", finding.rule), message)
+            }
+            What::MessageSent { length, .. } => Words::new("out of band", format!("{length} B")),
+            What::MessageArrived { serial } => {
+                Words::new("takes", format!("out-of-band message {serial}"))
+            }
+            What::Note(note) => Words::new(one_line(note, TEXT_MAX), ""),
+        }
+    }
+}
+
+/// The packets of one message from `first` to `last`, with `bytes` of payload in all.
+pub(super) fn packet_words(first: &Captured, last: &Captured, bytes: usize) -> Words {
+    let (name, mut fields) = match first.body {
+        Body::Send { .. } => ("SEND", format!(" {bytes} B")),
+        Body::Write { .. } => ("WRITE", format!(" {bytes} B")),
+        Body::ReadResponse(_) => ("READ_RESPONSE", format!(" {bytes} B")),
+        Body::ReadRequest(extent) => ("READ_REQUEST", format!(" for {} B", extent.length)),
+        Body::Atomic { operation: Atomic::CompareSwap { .. }, .. } => {
+            ("COMPARE_SWAP", String::new())
+        }
+        Body::Atomic { operation: Atomic::FetchAdd(_), .. } => ("FETCH_ADD", String::new()),
+        Body::AtomicAcknowledge { old } => ("ATOMIC_ACK", format!(" old={old}")),
+        Body::Acknowledge(syndrome) => (syndrome_name(syndrome), String::new()),
+    };
+    fields.extend(last.immediate().map(|immediate| format!(" imm={immediate}")));
+    let (mut action, mut psn) = (name.to_owned(), first.psn.to_string());
+    action.extend(first.part().map(|part| format!("_{}", part_name(part))));
+    if first.serial != last.serial {
+        action.extend(last.part().map(|part| format!("..{}", part_name(part))));
+        psn += &format!("..{}", last.psn);
+    }
+    Words::new(action, format!("dqp={} psn={psn}{fields}", first.to))
+}
+
+/// The user's text, with nothing in it that could break a line or steer a terminal.
+pub(super) fn one_line(text: &str, most: usize) -> String {
+    let mut line = String::new();
+    for (index, character) in text.chars().enumerate() {
+        match character {
+            _ if index == most => return line + "…",
+            '\\' | '"' | '\'' => line.push(character),
+            _ if character.is_alphanumeric() => line.push(character),
+            _ => line.extend(character.escape_debug()),
+        }
+    }
+    line
+}
+
+/// Only the fields that are defined, since the others hold junk.
+fn outcome(completion: &Completion) -> (&'static str, String) {
+    if completion.status() != CompletionStatus::Success {
+        return (short(completion.status().name(), "IBV_WC_"), String::new());
+    }
+    let mut fields = match completion.opcode() {
+        CompletionOpcode::Send | CompletionOpcode::Write => String::new(),
+        _ => format!(" {} B", completion.length()),
+    };
+    fields.extend(completion.immediate().map(|immediate| format!(" imm={immediate}")));
+    (short(completion.opcode().name(), "IBV_WC_"), fields)
+}
+
+fn short(name: Option<&'static str>, prefix: &str) -> &'static str {
+    name.map_or("UNKNOWN", |name| name.trim_start_matches(prefix))
+}
+
+fn operation_words(operation: &Operation) -> (&'static str, String) {
+    let at = |remote: RemoteAddress| format!(" raddr={:#x}", remote.address);
+    match *operation {
+        Operation::Send => ("SEND", String::new()),
+        Operation::SendWithImmediate(word) => ("SEND", format!(" imm={word}")),
+        Operation::Write(target) => ("RDMA_WRITE", at(target)),
+        Operation::WriteWithImmediate(target, word) => {
+            ("RDMA_WRITE", format!("{} imm={word}", at(target)))
+        }
+        Operation::Read(source) => ("RDMA_READ", at(source)),
+        Operation::CompareSwap { target, compare, swap } => {
+            ("COMP_SWAP", format!("{} compare={compare} swap={swap}", at(target)))
+        }
+        Operation::FetchAdd { target, add } => ("FETCH_ADD", format!("{} add={add}", at(target))),
+        _ => ("UNKNOWN", String::new()),
+    }
+}
+
+fn touch_name(touch: Touch) -> &'static str {
+    match touch {
+        Touch::Read => "load",
+        Touch::Write => "store",
+        Touch::Acquire => "load_acquire",
+        Touch::Release => "store_release",
+        Touch::RacyRead => "racy load",
+        Touch::RacyWrite => "racy store",
+    }
+}
+
+fn part_name(part: Part) -> &'static str {
+    match (part.first, part.last) {
+        (true, true) => "ONLY",
+        (true, false) => "FIRST",
+        (false, false) => "MIDDLE",
+        (false, true) => "LAST",
+    }
+}
+
+fn syndrome_name(syndrome: Syndrome) -> &'static str {
+    match syndrome {
+        Syndrome::Ack => "ACK",
+        Syndrome::ReceiverNotReady(_) => "RNR_NAK",
+        Syndrome::SequenceError => "NAK (sequence error)",
+        Syndrome::InvalidRequest => "NAK (invalid request)",
+        Syndrome::AccessError => "NAK (remote access error)",
+        Syndrome::OperationError => "NAK (remote operation error)",
+    }
+}
