@@ -5,7 +5,7 @@ use slotmap::SlotMap;
 use crate::agenda::Agenda;
 use crate::completion::{Channel, CompletionQueue};
 use crate::device::{Context, Domain, Nic};
-use crate::fault::Faults;
+use crate::fault::{Census, Faults};
 use crate::observe::Observers;
 use crate::packet::Packet;
 use crate::{ChannelId, ContextId, DomainId, NicId, Profile, QueueId, Rng};
@@ -34,6 +34,7 @@ pub(crate) struct Hardware {
     pub(crate) queues: SlotMap<QueueId, CompletionQueue>,
     pub(crate) notices: Vec<Notice>,
     pub(crate) faults: Faults,
+    pub(crate) census: Option<Census>,
     pub(crate) observers: Observers,
     pub(crate) packets_sent: u64,
     #[expect(clippy::vec_box, reason = "packets move through the agenda as pointers")]
@@ -53,6 +54,7 @@ impl Hardware {
             queues: SlotMap::default(),
             notices: Vec::new(),
             faults: Faults::default(),
+            census: None,
             observers: Observers::default(),
             packets_sent: 0,
             spare_packets: Vec::new(),

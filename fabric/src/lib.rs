@@ -32,7 +32,10 @@ pub use address::NicId;
 pub use checker::{Finding, Knowledge, Place, Rule};
 pub use completion::{ChannelId, QueueId};
 pub use device::{ContextId, DomainId};
-pub use fault::{ControlCall, Fault, Health, Mishap, Outage, PacketChoice, PacketKind, Start};
+pub use fault::{
+    Census, ControlCall, Fault, Health, Mishap, Outage, PacketChoice, PacketKind, Start,
+    StoredFault,
+};
 pub use hardware::Notice;
 pub use memory::{Dma, DmaFault};
 pub use observe::{Caller, Span, Touch};
@@ -45,6 +48,9 @@ pub use trace::{Record, Trace, What};
 use agenda::Event;
 use hardware::Hardware;
 use queue_pair::QueuePair;
+
+/// Goes up whenever a release changes what a seed does. Scenario files record it.
+pub const MODEL_VERSION: u32 = 1;
 
 /// NICs, and the wire between them.
 pub struct Fabric {

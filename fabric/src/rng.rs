@@ -10,6 +10,9 @@ pub enum Stream {
     Random { host: u32, thread: u32 },
     Loss { per_million: u32 },
     Network { host: u32, connection: u32 },
+    Input,
+    Plan,
+    Noise,
 }
 
 #[derive(Clone, Debug)]
@@ -23,6 +26,9 @@ impl Rng {
             Stream::Random { host, thread } => (3, host, thread),
             Stream::Network { host, connection } => (4, host, connection),
             Stream::Loss { per_million } => (5, per_million, 0),
+            Stream::Input => (6, 0, 0),
+            Stream::Plan => (7, 0, 0),
+            Stream::Noise => (8, 0, 0),
         };
         let words = [kind, u64::from(major) << 32 | u64::from(minor)];
         words.iter().fold(Self(Self(seed).draw()), |rng, word| Self(Self(rng.0 ^ word).draw()))

@@ -61,6 +61,9 @@ impl Hardware {
         self.packets_sent += 1;
         packet.serial = self.packets_sent;
         self.observe(Observation::Sent { from: flow.from, packet: &packet });
+        if let Some(census) = &mut self.census {
+            census.count_packet(&packet);
+        }
         let flight = serialization(packet.payload().len()) + LATENCY_NS;
         let arrival = self.agenda.now() + flight + self.hesitation(rng, JITTER_NS);
         flow.last_arrival = flow.last_arrival.max(arrival);

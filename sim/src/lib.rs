@@ -24,23 +24,27 @@
 //! through the API: a `std` mutex held across a call, a `std` channel or a bare spin would stop
 //! them all, and a `thread_local!` is shared by all hosts.
 
+mod check;
 mod error;
 mod fault;
 mod finding;
 mod host;
 mod profile;
 mod runtime;
+mod schedule;
 mod store;
 mod trace;
 mod verbs;
 mod world;
 
+pub use check::{Check, CheckError, Failure, Input, Summary, check};
 pub use error::{JoinError, RunError};
-pub use fault::{Fault, FaultKind, Outage, Packet};
+pub use fault::{Fault, FaultKind, FaultPlan, Faults, Outage, Packet};
 pub use finding::Finding;
 pub use host::{LogBridge, SimHost};
 pub use muslin_fabric::{ControlCall, Rule};
 pub use profile::Profile;
+pub use schedule::Schedule;
 pub use store::Store;
 pub use trace::Trace;
 pub use world::{HostHandle, World};

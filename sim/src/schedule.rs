@@ -1,5 +1,6 @@
 //! A seed, and how much it may disturb the order of threads.
 
+use std::fmt;
 use std::ops::RangeInclusive;
 
 use muslin_fabric::{Rng, Stream};
@@ -23,6 +24,15 @@ impl Schedule {
         let mut rng = Rng::new(seed, Stream::Noise);
         let calmer = if rng.coin() { 0 } else { rng.below(Noise::MAX.0.into()) as u8 };
         Self { seed, noise: Noise(Noise::MAX.0 - calmer) }
+    }
+}
+
+impl fmt::Display for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.noise {
+            Noise(0) => write!(f, "seed {}, first in, first out", self.seed),
+            Noise(level) => write!(f, "seed {}, noise {level} of {}", self.seed, Noise::MAX.0),
+        }
     }
 }
 

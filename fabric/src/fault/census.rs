@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{ControlCall, PacketKind};
+use crate::packet::Packet;
 use crate::{Fabric, NicId};
 
 #[derive(Clone, Debug, Default)]
@@ -13,8 +14,9 @@ pub struct Census {
 }
 
 impl Census {
-    pub(super) fn count_packet(&mut self, from: NicId, to: NicId, kind: PacketKind) {
-        let count = self.packets.entry((from, to, kind)).or_default();
+    pub(crate) fn count_packet(&mut self, packet: &Packet) {
+        let flow = (packet.source.nic, packet.destination.nic, PacketKind::of(packet));
+        let count = self.packets.entry(flow).or_default();
         *count = count.saturating_add(1);
     }
 

@@ -198,6 +198,9 @@ impl Hardware {
         if health.fatal || health.crashed {
             return Err(Errno::EIO);
         }
+        if let Some(census) = &mut self.census {
+            census.count_call(nic, made);
+        }
         let mut outcome = Ok(());
         for index in 0..self.faults.0.len() {
             let armed = &mut self.faults.0[index];
@@ -246,18 +249,23 @@ impl Hardware {
     }
 }
 
+impl PacketKind {
+    pub(super) fn of(packet: &Packet) -> Self {
+        match packet.body {
+            Body::Send { .. } => Self::Send,
+            Body::Write { .. } => Self::Write,
+            Body::ReadRequest(_) => Self::ReadRequest,
+            Body::Atomic { .. } => Self::Atomic,
+            Body::ReadResponse(_) => Self::ReadResponse,
+            Body::Acknowledge(Syndrome::Ack) | Body::AtomicAcknowledge { .. } => Self::Ack,
+            Body::Acknowledge(_) => Self::Nak,
+        }
+    }
+}
+
 impl PacketChoice<NicId> {
     fn matches(&self, packet: &Packet) -> bool {
-        let kind = match packet.body {
-            Body::Send { .. } => PacketKind::Send,
-            Body::Write { .. } => PacketKind::Write,
-            Body::ReadRequest(_) => PacketKind::ReadRequest,
-            Body::Atomic { .. } => PacketKind::Atomic,
-            Body::ReadResponse(_) => PacketKind::ReadResponse,
-            Body::Acknowledge(Syndrome::Ack) | Body::AtomicAcknowledge { .. } => PacketKind::Ack,
-            Body::Acknowledge(_) => PacketKind::Nak,
-        };
-        (self.kind == PacketKind::Any || self.kind == kind)
+        (self.kind == PacketKind::Any || self.kind == PacketKind::of(packet))
             && self.from.is_none_or(|from| from == packet.source.nic)
             && self.to.is_none_or(|to| to == packet.destination.nic)
     }

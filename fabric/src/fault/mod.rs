@@ -1,14 +1,19 @@
 //! Faults: rules that stand outside the NIC model, and act on the wire, a device or a host.
 
+mod census;
 mod engine;
+mod file;
 mod words;
 
 use std::time::Duration;
 
 use muslin::Errno;
+use serde::{Deserialize, Serialize};
 
+pub use census::Census;
 pub(crate) use engine::Faults;
 pub use engine::Health;
+pub use file::StoredFault;
 
 /// One entry of a fault plan. `H` is how it names a host.
 ///
@@ -32,7 +37,8 @@ pub struct PacketChoice<H> {
     pub nth: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum PacketKind {
     Any,
     Send,
@@ -83,7 +89,8 @@ pub enum Start<H> {
 }
 
 /// A control call that a fault can fail.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ControlCall {
     /// `ibv_reg_mr`.
@@ -101,6 +108,16 @@ pub enum ControlCall {
 }
 
 impl<H> Fault<H> {
+    /// The packet that it hits, or that sets it off.
+    pub fn packet_mut(&mut self) -> Option<&mut PacketChoice<H>> {
+        match self {
+            Self::Packet { packet, .. } | Self::Outage { start: Start::On(packet), .. } => {
+                Some(packet)
+            }
+            _ => None,
+        }
+    }
+
     /// The same fault with its hosts named another way, or the first error of `rename`.
     pub fn rename<G, E>(&self, mut rename: impl FnMut(&H) -> Result<G, E>) -> Result<Fault<G>, E> {
         Ok(match self {

@@ -30,7 +30,8 @@ impl Settings {
             return Err(format!("the range {seeds:?} has no seed, so nothing would be tested"));
         }
         let traces = read(TRACES, |text| Ok(PathBuf::from(text)))?.or_else(|| check.traces.clone());
-        let beside_binary = || env::current_exe().unwrap_or_default().with_file_name("muslin-traces");
+        let beside_binary =
+            || env::current_exe().unwrap_or_default().with_file_name("muslin-traces");
         Ok(Self { seeds, budget, traces: traces.unwrap_or_else(beside_binary) })
     }
 }

@@ -32,9 +32,8 @@ pub enum CheckError {
     },
 }
 
-#[doc(hidden)]
-impl From<String> for CheckError {
-    fn from(why: String) -> Self {
+impl CheckError {
+    pub(super) fn setup(why: String) -> Self {
         Self::Setup { why }
     }
 }

@@ -43,9 +43,15 @@ fn test_name() -> Option<String> {
 pub(super) fn replay_command(seed: Option<u64>) -> String {
     let words: Vec<String> = match (test_name(), env::var("CARGO_PKG_NAME")) {
         (Some(test), Ok(package)) => {
-            let words = ["cargo", "test", "-p", &package, "--", "--include-ignored", "--exact", &test];
-            let wants_ignored = env::args_os().any(|word| word == "--ignored" || word == "--include-ignored");
-            words.into_iter().filter(|word| wants_ignored || *word != "--include-ignored").map(str::to_owned).collect()
+            let words =
+                ["cargo", "test", "-p", &package, "--", "--include-ignored", "--exact", &test];
+            let wants_ignored =
+                env::args_os().any(|word| word == "--ignored" || word == "--include-ignored");
+            words
+                .into_iter()
+                .filter(|word| wants_ignored || *word != "--include-ignored")
+                .map(str::to_owned)
+                .collect()
         }
         _ => env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
     };

@@ -2,6 +2,7 @@
 
 mod audit;
 mod environment;
+mod explain;
 mod failure;
 mod identity;
 mod panics;

@@ -16,7 +16,8 @@ use crate::runtime::Noise;
 
 const VERSION: u32 = 1;
 const BYTES_MAX: u64 = 16 << 20;
-const PREAMBLE: &str = "# A case that once failed. muslin tries it first, so keep it with the code.\n";
+const PREAMBLE: &str =
+    "# A case that once failed. muslin tries it first, so keep it with the code.\n";
 
 #[derive(Deserialize)]
 struct Versioned {
@@ -62,7 +63,8 @@ pub(super) fn list(folder: &Path) -> Result<Vec<PathBuf>, String> {
     // Editors and archivers leave hidden files with the same ending.
     let is_hidden = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b".");
     paths.retain(|path| {
-        path.extension().is_some_and(|end| end == "toml") && !path.file_name().is_some_and(is_hidden)
+        path.extension().is_some_and(|end| end == "toml")
+            && !path.file_name().is_some_and(is_hidden)
     });
     paths.sort();
     Ok(paths)
@@ -96,7 +98,9 @@ fn parse<I: Input>(text: &str) -> Result<(Case<I>, u32), String> {
         VERSION => {}
         0 => return Err("is damaged: there is no version 0".into()),
         newer => {
-            return Err(format!("has version {newer}, and this muslin reads up to {VERSION}: upgrade it"));
+            return Err(format!(
+                "has version {newer}, and this muslin reads up to {VERSION}: upgrade it"
+            ));
         }
     }
     let Stored { model, input, faults, schedule, .. } = toml::from_str(text).map_err(damaged)?;

@@ -1,6 +1,8 @@
 //! One property test, from its saved scenarios through its seeds to a summary or a failure.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::path::Path;
 use std::time::Instant;
 
 use muslin_fabric::{Rng, Stream};
@@ -8,10 +10,11 @@ use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngAlgorithm, TestCaseResult, TestRng, TestRunner};
 
 use super::environment::Settings;
-use super::trial::{Attention, Case, Ending, Lab, Trial};
-use super::{Check, CheckError, Failure, Input, Summary, audit, identity, scenario, shrink};
-use crate::fault::{HostRef, Terrain};
-use crate::{Fault, Faults, Schedule, World};
+use super::explain::{Filing, Origin, explain};
+use super::trial::{Attention, Case, Lab, Trial};
+use super::{Check, CheckError, Input, Summary, audit, identity, scenario, shrink};
+use crate::fault::Terrain;
+use crate::{Faults, Schedule, World};
 
 /// With faults, this many seeds in a row share an input. The first runs without faults, which
 /// shows the others what there is to hit.
@@ -26,14 +29,10 @@ pub(super) struct Session<'a, I> {
     lab: Lab<'a, I>,
     faults: &'a Faults,
     settings: Settings,
-    scenarios: Option<PathBuf>,
+    filing: Filing,
     summary: Summary,
-}
-
-/// Where a failing case came from.
-enum Origin<'a> {
-    Seed { seed: u64, shrink_runs: u64, cut_short: bool },
-    Scenario(&'a Path),
+    /// Those of every world so far.
+    hosts: BTreeSet<String>,
 }
 
 impl<'a, I: Input> Session<'a, I> {
@@ -41,14 +40,16 @@ impl<'a, I: Input> Session<'a, I> {
         check: &'a Check,
         test: &'a (dyn Fn(&mut World, I) -> TestCaseResult + Sync),
     ) -> Result<Self, CheckError> {
-        let mut summary = Summary::default();
-        summary.name = identity::file_name(check.name.as_deref());
+        let name = identity::file_name(check.name.as_deref());
+        let settings = Settings::of(check).map_err(CheckError::setup)?;
+        let scenarios = check.scenarios.as_ref().map(|root| root.join(&name));
         Ok(Self {
             lab: Lab { profile: &check.profile, test },
             faults: &check.faults,
-            settings: Settings::of(check)?,
-            scenarios: check.scenarios.as_ref().map(|root| root.join(&summary.name)),
-            summary,
+            summary: Summary::new(name.clone()),
+            filing: Filing { name, scenarios, traces: settings.traces.clone() },
+            settings,
+            hosts: BTreeSet::new(),
         })
     }
 
@@ -57,26 +58,31 @@ impl<'a, I: Input> Session<'a, I> {
     }
 
     pub(super) fn try_saved_scenarios(&mut self) -> Result<(), CheckError> {
-        let paths = self.scenarios.as_deref().map(scenario::list).transpose()?;
-        paths.iter().flatten().try_for_each(|path| self.try_scenario(path))
+        let paths = self.filing.scenarios.as_deref().map(scenario::list).transpose();
+        paths
+            .map_err(CheckError::setup)?
+            .iter()
+            .flatten()
+            .try_for_each(|path| self.try_scenario(path))
     }
 
     pub(super) fn try_scenario(&mut self, path: &Path) -> Result<(), CheckError> {
-        let scenario::Loaded { case, warning } = scenario::load(path)?;
-        self.summary.warnings.extend(warning);
+        let scenario::Loaded { case, warning } = scenario::load(path).map_err(CheckError::setup)?;
+        if let Some(warning) = warning {
+            // Not `eprintln!`, whose lines the test harness hides when a test passes.
+            let _ = writeln!(io::stderr(), "warning: {warning}");
+        }
         let trial = self.lab.run(&case, Attention::Recorded);
         trial.require_setup()?;
         if trial.symptom().is_some() {
-            return Err(self.explain(&case, &trial, Origin::Scenario(path))?);
+            return self.fail(&case, &trial, &Origin::Scenario(path));
         }
-        let shown = path.display();
-        if matches!(trial.ending, Ending::Rejected) {
-            self.summary.warnings.push(format!("the test rejects the input of {shown}"));
-        } else if let Some(idle) = trial.faults.iter().find(|fault| !fault.fired) {
-            let mut names = Vec::new();
-            let _ = idle.fault.rename(|host| Ok::<_, ()>(names.push(host.to_string())));
-            require_hosts(&names, &trial).map_err(|why| format!("the scenario {shown} {why}"))?;
-            self.summary.warnings.push(format!("in {shown}, a fault did not fire: {}", idle.fault));
+        if let Some(host) = trial.missing_host(&case).filter(|_| !trial.is_rejected()) {
+            return Err(CheckError::setup(format!(
+                "the scenario {} names the host {host:?}, which its world lacks. Edit the file, \
+                 or delete it",
+                path.display()
+            )));
         }
         self.summary.scenarios += 1;
         self.summary.add(&trial);
@@ -94,20 +100,7 @@ impl<'a, I: Input> Session<'a, I> {
                 break;
             }
         }
-        let tried = &self.summary.seeds;
-        if self.summary.runs() == runs_before {
-            Err(format!("the test rejected the inputs of all its seeds, {tried:?}").into())
-        } else if tried.end - tried.start >= SEEDS_FOR_COVERAGE
-            && !(self.faults.is_none() || self.summary.has_faults())
-        {
-            Err(format!(
-                "no fault fired under any of the seeds {tried:?}, so none was tested. If the \
-                 test has nothing for them to hit, use `Faults::none()`"
-            )
-            .into())
-        } else {
-            Ok(())
-        }
+        self.require_coverage(self.summary.runs() - runs_before).map_err(CheckError::setup)
     }
 
     /// A seed's run depends on nothing else, so any split of a range gives the same runs.
@@ -119,11 +112,14 @@ impl<'a, I: Input> Session<'a, I> {
         survey: &mut Option<(u64, Terrain)>,
     ) -> Result<(), CheckError> {
         let calm_seed = if self.faults.is_none() { seed } else { seed - seed % SEEDS_PER_INPUT };
-        let mut tree = inputs
-            .new_tree(&mut seeded_runner(calm_seed))
-            .map_err(|why| format!("the strategy gives no input for seed {seed}: {why}"))?;
-        let mut case =
-            Case { input: tree.current(), faults: Vec::new(), schedule: Schedule::of_sweep(calm_seed) };
+        let mut tree = inputs.new_tree(&mut seeded_runner(calm_seed)).map_err(|why| {
+            CheckError::setup(format!("the strategy gives no input for seed {seed}: {why}"))
+        })?;
+        let mut case = Case {
+            input: tree.current(),
+            faults: Vec::new(),
+            schedule: Schedule::of_sweep(calm_seed),
+        };
         if seed != calm_seed {
             survey.take_if(|(surveyed, _)| *surveyed != calm_seed);
             let measure = || (calm_seed, self.lab.run(&case, Attention::Quiet).terrain);
@@ -133,26 +129,51 @@ impl<'a, I: Input> Session<'a, I> {
         }
 
         let audited = seed == self.settings.seeds.start || seed.is_multiple_of(AUDIT_INTERVAL);
-        let trial = self.lab.run(&case, if audited { Attention::Recorded } else { Attention::Quiet });
+        let trial =
+            self.lab.run(&case, if audited { Attention::Recorded } else { Attention::Quiet });
         trial.require_setup()?;
         if audited || trial.symptom().is_some() {
             audit::repeat(&self.lab, &case, &trial, Attention::Recorded)?;
         }
         if let Some(class) = trial.class().cloned() {
             let shrunk = shrink::shrink(&self.lab, case, trial, class, &mut tree);
-            let origin = Origin::Seed { seed, shrink_runs: shrunk.runs, cut_short: shrunk.cut_short };
-            return Err(self.explain(&shrunk.case, &shrunk.trial, origin)?);
+            let origin =
+                Origin::Seed { seed, shrink_runs: shrunk.runs, cut_short: shrunk.cut_short };
+            return self.fail(&shrunk.case, &shrunk.trial, &origin);
         }
         self.summary.add(&trial);
+        self.hosts.extend(trial.hosts);
         if seed == calm_seed {
             *survey = Some((seed, trial.terrain));
         }
         Ok(())
     }
 
-    /// Runs a failing case once more in the open, saves what is to be saved, and reports it.
-    fn explain(&self, case: &Case<I>, trial: &Trial, origin: Origin<'_>) -> Result<CheckError, CheckError> {
-        todo!()
+    /// Runs a failing case once more, in the open, and reports it.
+    fn fail(&self, case: &Case<I>, trial: &Trial, origin: &Origin<'_>) -> Result<(), CheckError> {
+        let shown = audit::repeat(&self.lab, case, trial, Attention::Shown)?;
+        let failure = explain(case, shown, origin, self.summary.runs() + 1, &self.filing);
+        Err(CheckError::Failed(Box::new(failure)))
+    }
+
+    /// A sweep that has not tested what it was asked to must not pass.
+    fn require_coverage(&self, runs: u64) -> Result<(), String> {
+        let seeds = &self.summary.seeds;
+        let stranger = self.faults.named_hosts().iter().find(|host| !self.hosts.contains(*host));
+        if seeds.end - seeds.start < SEEDS_FOR_COVERAGE {
+            Ok(())
+        } else if runs == 0 {
+            Err(format!("the test rejected the input of every seed in {seeds:?}"))
+        } else if let Some(host) = stranger {
+            Err(format!("`Faults::only_on` names {host:?}, and no world had such a host"))
+        } else if !self.faults.is_none() && !self.summary.has_faults() {
+            Err(format!(
+                "no fault fired under any seed in {seeds:?}. If the test has nothing for them to \
+                 hit, use `Faults::none()`"
+            ))
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -6,16 +6,15 @@ use std::ops::Range;
 
 use muslin::CompletionStatus;
 
-use super::trial::{Ending, Trial};
+use super::trial::Trial;
 use crate::FaultKind;
 
 /// What a passing test has covered. It prints as a few lines.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Summary {
-    pub(super) name: String,
+    name: String,
     pub(super) seeds: Range<u64>,
     pub(super) scenarios: u64,
-    pub(super) warnings: Vec<String>,
     runs: u64,
     rejected: u64,
     faults: BTreeMap<FaultKind, u64>,
@@ -44,12 +43,17 @@ impl Summary {
         self.statuses.get(&status.code()).copied().unwrap_or(0)
     }
 
+    pub(super) fn new(name: String) -> Self {
+        let (faults, statuses) = Default::default();
+        Self { name, seeds: 0..0, scenarios: 0, runs: 0, rejected: 0, faults, statuses }
+    }
+
     pub(super) fn has_faults(&self) -> bool {
         !self.faults.is_empty()
     }
 
     pub(super) fn add(&mut self, trial: &Trial) {
-        if matches!(trial.ending, Ending::Rejected) {
+        if trial.is_rejected() {
             return self.rejected += 1;
         }
         self.runs += 1;
@@ -79,8 +83,7 @@ impl Display for Summary {
             .statuses
             .iter()
             .map(|(code, count)| format!("{:?} {count}", CompletionStatus::from_code(*code)));
-        write!(f, "\n  completions   {}", listed(statuses))?;
-        self.warnings.iter().try_for_each(|warning| write!(f, "\n  warning       {warning}"))
+        write!(f, "\n  completions   {}", listed(statuses))
     }
 }
 

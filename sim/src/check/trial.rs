@@ -10,7 +10,7 @@ use proptest::test_runner::{TestCaseError, TestCaseResult};
 
 use super::panics::{self, Panic};
 use super::{CheckError, Input};
-use crate::fault::{Spec, Terrain};
+use crate::fault::{HostRef, Spec, Terrain};
 use crate::runtime::panic_message;
 use crate::world::{Demand, Planned};
 use crate::{Finding, Profile, Rule, RunError, Schedule, Trace, World};
@@ -115,7 +115,9 @@ impl<I: Input> Lab<'_, I> {
 fn ending(result: thread::Result<TestCaseResult>, world: &World, panics: &[Panic]) -> Ending {
     let own = match result {
         Ok(Ok(())) if world.has_run() => return Ending::Passed,
-        Ok(Ok(())) => Symptom::new(Class::Setup, "the test returned without running its world".into()),
+        Ok(Ok(())) => {
+            Symptom::new(Class::Setup, "the test returned without running its world".into())
+        }
         Ok(Err(TestCaseError::Reject(_))) => return Ending::Rejected,
         Ok(Err(TestCaseError::Fail(reason))) => Symptom::new(Class::Property, reason.to_string()),
         Err(payload) => Symptom::panic("the test", &panic_message(&*payload), panics),
@@ -135,7 +137,8 @@ impl Symptom {
     }
 
     fn panic(who: &str, message: &str, panics: &[Panic]) -> Self {
-        let place = panics.iter().find(|seen| seen.message == message).map(|seen| seen.place.clone());
+        let place =
+            panics.iter().find(|seen| seen.message == message).map(|seen| seen.place.clone());
         let at = place.as_ref().map(|place| format!(" at {place}")).unwrap_or_default();
         Self::new(Class::Panic { place }, format!("{who} panicked{at}: {message}"))
     }
@@ -168,10 +171,23 @@ impl Trial {
         self.symptom().map(|symptom| &symptom.class)
     }
 
+    pub(super) fn is_rejected(&self) -> bool {
+        matches!(self.ending, Ending::Rejected)
+    }
+
+    /// A host that one of the case's faults names, and that the world did not have.
+    pub(super) fn missing_host<I>(&self, case: &Case<I>) -> Option<String> {
+        let find = |host: &HostRef| {
+            let name = host.to_string();
+            if self.hosts.contains(&name) { Ok(()) } else { Err(name) }
+        };
+        case.faults.iter().find_map(|fault| fault.rename(find).err())
+    }
+
     /// A world that is set up wrongly is no bug to shrink.
     pub(super) fn require_setup(&self) -> Result<(), CheckError> {
         match self.symptom() {
-            Some(Symptom { class: Class::Setup, text, .. }) => Err(text.clone().into()),
+            Some(Symptom { class: Class::Setup, text, .. }) => Err(CheckError::setup(text.clone())),
             _ => Ok(()),
         }
     }

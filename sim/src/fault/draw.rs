@@ -85,7 +85,8 @@ impl Draw<'_> {
             self.terrain.calls.iter().filter(|calls| self.may_strike(&calls.host)).collect();
         let calls = self.pick(&exposed)?;
         // On RoCE, the move to RTR resolves the peer's address, and that can time out.
-        let errno = if calls.call == ControlCall::Modify { Errno::ETIMEDOUT } else { Errno::ENOMEM };
+        let errno =
+            if calls.call == ControlCall::Modify { Errno::ETIMEDOUT } else { Errno::ENOMEM };
         let nth = self.nth(calls.count);
         Some(Spec::Call { host: calls.host.clone(), call: calls.call, nth, errno })
     }

@@ -1,6 +1,7 @@
 //! The plans that are one step simpler than a given one.
 //!
-//! Every step makes something smaller, so shrinking ends.
+//! Every step makes something smaller, so shrinking ends. None changes a fault's kind, which the
+//! test may not be meant to survive.
 
 use std::time::Duration;
 
@@ -32,10 +33,9 @@ fn milder_faults(fault: &Spec) -> Vec<Spec> {
             milder.push(variant);
         }
     };
-    // A plain drop is the easiest fault to think about.
     vary(&|fault| {
-        if let Some(packet) = fault.packet_mut().cloned() {
-            *fault = Spec::Packet { packet, mishap: Mishap::Drop };
+        if let Spec::Outage { outage: Outage::Loss { .. }, start: Start::On(packet), .. } = fault {
+            *fault = Spec::Packet { packet: packet.clone(), mishap: Mishap::Drop };
         }
     });
     vary(&|fault| {
@@ -54,7 +54,9 @@ fn milder_faults(fault: &Spec) -> Vec<Spec> {
         });
     }
     for steps in [usize::MAX, 6, 3, 1] {
-        vary(&|fault| duration_of(fault).into_iter().for_each(|time| *time = shorter(*time, steps)));
+        vary(&|fault| {
+            duration_of(fault).into_iter().for_each(|time| *time = shorter(*time, steps))
+        });
     }
     milder
 }

@@ -78,7 +78,8 @@ impl Terrain {
     pub(crate) fn re_aim(&self, old: &Self, fault: &mut Spec) {
         let Some(choice) = fault.packet_mut() else { return };
         let count = |terrain: &Self| {
-            let is_same = |flow: &&Flow| PacketChoice { nth: choice.nth, ..flow.last.clone() } == *choice;
+            let is_same =
+                |flow: &&Flow| PacketChoice { nth: choice.nth, ..flow.last.clone() } == *choice;
             terrain.flows.iter().find(is_same).map_or(0, |flow| flow.last.nth)
         };
         choice.nth = choice.nth.saturating_add(count(self)).saturating_sub(count(old)).max(1);

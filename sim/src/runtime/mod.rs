@@ -23,7 +23,7 @@ pub(crate) use awaited::Awaited;
 pub(crate) use current::{WorldId, with_any_world};
 pub(crate) use noise::Noise;
 pub(crate) use outage::Alarm;
-pub(crate) use run::{run, unwind};
+pub(crate) use run::{panic_message, run, unwind};
 pub(crate) use state::State;
 pub(crate) use thread::{ThreadId, WaitList};
 

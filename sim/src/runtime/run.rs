@@ -18,7 +18,10 @@ pub(crate) fn run(home: &mut Option<Box<State>>, stop_at: Time) -> Result<(), Ru
     with_lease(home, |world| {
         world.with(|state| state.begin_run(stop_at));
         run_while(world, |state| state.mains_left > 0);
-        let (failure, stopped) = world.with(|state| (state.take_verdict(), state.stopping));
+        let (failure, stopped) = world.with(|state| {
+            state.calls += state.step_limit - state.steps_left;
+            (state.take_verdict(), state.stopping)
+        });
         if stopped && failure.is_none() {
             return Ok(());
         }
@@ -109,7 +112,7 @@ fn start(world: WorldId, body: Body) -> Option<Coroutine> {
         .ok()
 }
 
-fn panic_message(payload: &(dyn Any + Send)) -> String {
+pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> String {
     let text = payload.downcast_ref::<&str>().copied();
     let text = text.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
     text.unwrap_or("(not a string)").to_owned()

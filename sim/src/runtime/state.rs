@@ -37,6 +37,8 @@ pub(crate) struct State {
     pub(crate) noise: Noise,
     pub(crate) step_limit: u64,
     pub(super) steps_left: u64,
+    /// Those of all runs that have ended.
+    pub(crate) calls: u64,
     pub(super) heals_pending: u32,
     /// When this run must hand back control, and whether that time has come.
     pub(super) stop_at: Time,
@@ -90,6 +92,7 @@ impl State {
             noise: Noise::MAX,
             step_limit: DEFAULT_STEP_LIMIT,
             steps_left: 0,
+            calls: 0,
             heals_pending: 0,
             stop_at: Time::NEVER,
             stopping: false,

@@ -1,6 +1,7 @@
 //! A world: adding hosts, running them, and collecting their results.
 
 mod plan;
+mod probe;
 
 use std::cell::Cell;
 use std::fmt;
@@ -11,10 +12,10 @@ use std::time::Duration;
 use muslin::log::Log;
 use muslin_fabric::Time;
 
-use crate::runtime::{self, Noise, State};
-use crate::{Fault, JoinError, Profile, Rule, RunError, SimHost, Store};
+use crate::runtime::{self, State};
+use crate::{Fault, FaultPlan, JoinError, Profile, Rule, RunError, Schedule, SimHost, Store};
 
-pub(crate) use plan::Planned;
+pub(crate) use plan::{Demand, Planned};
 
 /// Simulated hosts on one fabric.
 pub struct World {
@@ -23,24 +24,28 @@ pub struct World {
     log: Log,
     seed: u64,
     plan: plan::Plan,
+    has_run: bool,
     /// How the last run failed, whatever the test made of that.
     failure: Option<RunError>,
 }
 
 impl World {
     /// An empty world with the `strict` profile. The same seed gives the same run.
-    pub fn new(seed: u64) -> Self {
+    pub fn new(seed: impl Into<Schedule>) -> Self {
         Self::with_profile(seed, Profile::strict())
     }
 
     /// An empty world whose devices all follow `profile`.
-    pub fn with_profile(seed: u64, profile: Profile) -> Self {
-        let state = Box::new(State::new(seed, profile.0));
+    pub fn with_profile(seed: impl Into<Schedule>, profile: Profile) -> Self {
+        let Schedule { seed, noise } = seed.into();
+        let mut state = Box::new(State::new(seed, profile.0));
+        state.noise = noise;
         Self {
             log: crate::host::world_log(),
             state: Some(state),
             seed,
             plan: Default::default(),
+            has_run: false,
             failure: None,
         }
     }
@@ -88,7 +93,10 @@ impl World {
     /// It also fails if the checker found misuse, or if a scripted fault never fired.
     pub fn run(&mut self) -> Result<(), RunError> {
         self.run_until(Time::NEVER)?;
-        let idle = self.plan.outcomes(self.state()).find(|fault| fault.scripted && !fault.fired);
+        let idle = self
+            .plan
+            .outcomes(self.state())
+            .find(|fault| fault.demand == Demand::Firing && !fault.fired);
         self.conclude(idle.map(|idle| RunError::FaultNeverFired { fault: idle.fault.to_string() }))
     }
 
@@ -102,7 +110,12 @@ impl World {
     ///
     /// Its packets or calls count from the start of the next run.
     pub fn inject(&mut self, fault: impl Into<Fault>) {
-        self.plan.add(fault.into().0, true);
+        self.plan.add(fault.into().0, Demand::Firing);
+    }
+
+    /// Adds faults that were drawn from [`Faults`](crate::Faults). They need not fire.
+    pub fn apply(&mut self, plan: &FaultPlan) {
+        self.add_faults(&plan.0, Demand::Hosts);
     }
 
     /// Ends every outage now, and cancels the faults that have not fired.
@@ -171,30 +184,6 @@ impl World {
         self.state().fabric.digest()
     }
 
-    /// The faults in the order in which they were added.
-    pub(crate) fn planned(&self) -> Vec<Planned> {
-        self.plan.outcomes(self.state()).collect()
-    }
-
-    /// Call it before adding hosts.
-    pub(crate) fn set_noise(&mut self, noise: Noise) {
-        self.state_mut().noise = noise;
-    }
-
-    pub(crate) fn failure(&self) -> Option<&RunError> {
-        self.failure.as_ref()
-    }
-
-    pub(crate) fn statuses(&self) -> impl Iterator<Item = (muslin::CompletionStatus, u64)> {
-        self.state().fabric.statuses()
-    }
-
-    pub(crate) fn recording(&self) -> Option<muslin_fabric::Trace> {
-        self.state()
-            .fabric
-            .trace(self.state().host_name_list().iter().map(ToString::to_string).collect())
-    }
-
     fn add_host<T>(&mut self, name: String) -> (SimHost, HostHandle<T>) {
         let (name, log) = (Arc::<str>::from(name), self.log.clone());
         let host = SimHost::add(self.state_mut(), Arc::clone(&name), log);
@@ -203,6 +192,7 @@ impl World {
 
     fn run_until(&mut self, time: Time) -> Result<(), RunError> {
         self.plan.arm(self.state.as_mut().expect("a run gives the state back"));
+        self.has_run = true;
         let failure = runtime::run(&mut self.state, time).err();
         self.conclude(failure)
     }
@@ -224,7 +214,7 @@ impl World {
 /// Unwinds the threads that [`World::run_for`] left waiting.
 impl Drop for World {
     fn drop(&mut self) {
-        runtime::unwind(&mut self.state);
+        self.unwind();
     }
 }
 

@@ -11,9 +11,19 @@ pub(super) struct Plan {
     entries: Vec<Entry>,
 }
 
+/// What a run demands of a fault, on pain of failing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Demand {
+    Nothing,
+    /// The hosts that it names exist.
+    Hosts,
+    /// That, and it fires.
+    Firing,
+}
+
 struct Entry {
     fault: Spec,
-    scripted: bool,
+    demand: Demand,
     /// Its index in the fabric, once the world has run.
     armed: Option<usize>,
 }
@@ -23,16 +33,16 @@ struct Entry {
 pub(crate) struct Planned {
     /// With [`HostRef::Name`] throughout, once the world has run.
     pub(crate) fault: Spec,
-    pub(crate) scripted: bool,
+    pub(crate) demand: Demand,
     pub(crate) fired: bool,
 }
 
 impl Plan {
-    pub(super) fn add(&mut self, fault: Spec, scripted: bool) {
-        self.entries.push(Entry { fault, scripted, armed: None });
+    pub(super) fn add(&mut self, fault: Spec, demand: Demand) {
+        self.entries.push(Entry { fault, demand, armed: None });
     }
 
-    /// Hands the faults to the fabric. A drawn one that names no host is left out.
+    /// Hands the faults to the fabric. One whose hosts need not exist waits for them.
     pub(super) fn arm(&mut self, state: &mut State) {
         for entry in self.entries.iter_mut().filter(|entry| entry.armed.is_none()) {
             let find = |name: &str| state.host_names.get(name).map(|nic| nic.0);
@@ -46,7 +56,7 @@ impl Plan {
                     let Ok::<_, std::convert::Infallible>(named) = fault.rename(name);
                     (entry.fault, entry.armed) = (named, Some(state.fabric.inject(fault)));
                 }
-                Err(host) if entry.scripted => {
+                Err(host @ HostRef::Name(_)) if entry.demand != Demand::Nothing => {
                     let why =
                         format!("the fault \"{}\" names {host}, which is not a host", entry.fault);
                     state.fail(RunError::Setup { why });
@@ -59,7 +69,7 @@ impl Plan {
     pub(super) fn outcomes(&self, state: &State) -> impl Iterator<Item = Planned> {
         self.entries.iter().map(|entry| Planned {
             fault: entry.fault.clone(),
-            scripted: entry.scripted,
+            demand: entry.demand,
             fired: entry.armed.is_some_and(|index| state.fabric.has_fired(index)),
         })
     }
