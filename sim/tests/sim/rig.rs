@@ -47,6 +47,16 @@ impl Rig {
         b: impl FnOnce(End) -> B + 'static,
     ) -> (World, HostHandle<A>, HostHandle<B>) {
         let mut world = World::with_profile(seed, self.profile.clone());
+        let (a, b) = self.add_hosts(&mut world, a, b);
+        (world, a, b)
+    }
+
+    pub(crate) fn add_hosts<A: 'static, B: 'static>(
+        &self,
+        world: &mut World,
+        a: impl FnOnce(End) -> A + 'static,
+        b: impl FnOnce(End) -> B + 'static,
+    ) -> (HostHandle<A>, HostHandle<B>) {
         if !self.checked {
             world.disable_checker();
         }
@@ -55,7 +65,7 @@ impl Rig {
         let b = world.host("b", move |host| {
             b(rig_b.end(host.listen("b:1").unwrap().accept().unwrap(), host))
         });
-        (world, a, b)
+        (a, b)
     }
 
     pub(crate) fn run<A: 'static, B: 'static>(

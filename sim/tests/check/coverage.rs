@@ -1,0 +1,132 @@
+//! A pass says what it covered, and one that covered nothing is no pass.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use muslin::CompletionStatus;
+use muslin::prelude::*;
+use muslin_sim::FaultKind::{self, *};
+use muslin_sim::{Faults, Summary, World};
+use proptest::prelude::*;
+use proptest::test_runner::TestCaseResult;
+
+use crate::programs::*;
+
+const NETWORK: [FaultKind; 6] = [Loss, Delay, Reordering, Duplication, Partition, PortFlap];
+const OTHERS: [FaultKind; 5] = [StalledNic, PausedHost, Crash, FatalDevice, FailingCall];
+
+/// The program unwraps, so faults make it panic. Here that is no failure.
+fn come_what_may(world: &mut World, amounts: Vec<u64>) -> TestCaseResult {
+    let _ = add_all(world, amounts);
+    Ok(())
+}
+
+fn sweep(faults: Faults, seeds: Range<u64>) -> Summary {
+    checker(faults).seeds(seeds).run(amounts(), come_what_may)
+}
+
+#[test]
+fn each_kind_that_is_asked_for_fires_and_no_other() {
+    let fired = |faults| {
+        let summary = sweep(faults, 0..200);
+        NETWORK
+            .into_iter()
+            .chain(OTHERS)
+            .filter(|kind| summary.fired(*kind) > 0)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(fired(Faults::all()), [&NETWORK[..], &OTHERS].concat());
+    assert_eq!(fired(Faults::network()), NETWORK);
+    assert_eq!(fired(Faults::of([Loss, Delay]).except(Loss).and(Crash)), [Delay, Crash]);
+    assert_eq!(fired(Faults::all().at_most(0)), []);
+}
+
+#[test]
+fn the_summary_counts_runs_and_statuses() {
+    let summary = checker(Faults::none()).name("calm").run(Just(vec![1, 2, 3]), runs_to_its_end);
+    assert_eq!((summary.runs(), summary.completions(CompletionStatus::Success)), (256, 3 * 256));
+    assert_eq!(
+        summary.to_string(),
+        "calm: passed 256 of 256\n  seeds         0..256\n  faults fired  none\n  \
+         completions   Success 768"
+    );
+}
+
+#[test]
+fn brief_outages_are_hidden_by_retries() {
+    let gave_up = |faults| sweep(faults, 0..100).completions(CompletionStatus::RetryExceeded);
+    assert!(gave_up(Faults::of([Partition])) > 0);
+    assert_eq!(gave_up(Faults::of([Partition]).lasting_at_most(Duration::from_millis(10))), 0);
+}
+
+#[test]
+fn other_hosts_are_spared() {
+    let summary = checker(Faults::of([Crash]).only_on(["victim"])).run(Just(()), |world, ()| {
+        let [spared, _] = ["spared", "victim"]
+            .map(|name| world.host(name, |host| host.sleep(Duration::from_secs(1))));
+        world.run()?;
+        Ok(spared.join()?)
+    });
+    assert!(summary.fired(Crash) > 0);
+}
+
+#[test]
+fn a_sweep_can_be_split_anywhere() {
+    let tally = |seeds| {
+        let summary = sweep(Faults::network(), seeds);
+        let fired = NETWORK.map(|kind| summary.fired(kind));
+        [&fired[..], &[summary.runs(), summary.completions(CompletionStatus::Success)]].concat()
+    };
+    let parts: Vec<_> = tally(0..18).iter().zip(tally(18..40)).map(|(a, b)| a + b).collect();
+    assert_eq!(parts, tally(0..40));
+}
+
+#[test]
+fn the_last_seeds_work() {
+    assert_eq!(sweep(Faults::network(), u64::MAX - 5..u64::MAX).runs(), 5);
+}
+
+#[test]
+fn a_spent_budget_ends_the_sweep_after_one_run() {
+    let check = checker(Faults::none()).seeds(7..1000).budget(Duration::ZERO);
+    assert_eq!(check.run(amounts(), runs_to_its_end).seeds(), 7..8);
+}
+
+#[test]
+fn rejected_inputs_do_not_count() {
+    let below = |bound| {
+        checker(Faults::none()).try_run(0..100, move |world, number| {
+            prop_assume!(number < bound);
+            alone(world, drop)
+        })
+    };
+    assert!((64..192).contains(&below(50).unwrap().runs()));
+    assert_eq!(refusal(below(0)), "the test rejected the input of every seed in 0..256");
+}
+
+#[test]
+fn a_test_that_proves_nothing_is_refused() {
+    let idle = |world: &mut World, ()| alone(world, drop);
+    for (result, why) in [
+        (checker(Faults::none()).try_run(Just(()), |_, ()| Ok(())), "without running its world"),
+        (checker(Faults::network().except(PortFlap)).try_run(Just(()), idle), "no fault fired"),
+        (checker(Faults::all().only_on(["nod"])).try_run(Just(()), idle), "names \"nod\""),
+        (checker(Faults::none()).seeds(3..3).try_run(Just(()), idle), "3..3 has no seed"),
+        (
+            checker(Faults::none()).try_run(Just(()).prop_filter("never", |()| false), idle),
+            "no input",
+        ),
+    ] {
+        let said = refusal(result);
+        assert!(said.contains(why), "{said}");
+    }
+}
+
+#[test]
+fn a_world_that_is_set_up_wrongly_is_not_shrunk() {
+    let result = checker(Faults::none()).try_run(amounts(), |world, _| {
+        world.host("node", drop);
+        alone(world, drop)
+    });
+    assert_eq!(refusal(result), "two hosts are called \"node\"");
+}
