@@ -19,6 +19,8 @@ struct Armed {
     /// How many packets or calls have matched.
     seen: u32,
     fired: bool,
+    /// When an outage next begins or ends by itself.
+    changes_at: Time,
     rng: Rng,
 }
 
@@ -44,8 +46,10 @@ impl Fabric {
     pub fn inject(&mut self, fault: Fault<NicId>) -> usize {
         let hardware = &mut self.hardware;
         let index = hardware.faults.0.len();
+        let mut changes_at = Time::NEVER;
         if let Fault::Outage { start: Start::At(time), .. } = fault {
-            hardware.agenda.push(Time(0).after(time), Event::OutageBegins(index));
+            changes_at = Time(0).after(time);
+            hardware.agenda.push(changes_at, Event::OutageBegins(index));
         }
         // Not by index, so that deleting one fault of a plan leaves the others' losses alone.
         let stream = match fault {
@@ -53,7 +57,8 @@ impl Fabric {
             _ => 0,
         };
         let rng = Rng::new(hardware.seed, Stream::Loss { per_million: stream });
-        hardware.faults.0.push(Armed { fault, stage: Stage::Waiting, seen: 0, fired: false, rng });
+        let stage = Stage::Waiting;
+        hardware.faults.0.push(Armed { fault, stage, seen: 0, fired: false, changes_at, rng });
         index
     }
 
@@ -126,8 +131,8 @@ impl Faults {
     /// The active outages, and whether each ends by itself.
     fn outages(&self) -> impl Iterator<Item = (&Outage<NicId>, bool)> {
         self.0.iter().filter_map(|armed| match &armed.fault {
-            Fault::Outage { outage, lasting, .. } if armed.stage == Stage::Active => {
-                Some((outage, lasting.is_some()))
+            Fault::Outage { outage, .. } if armed.stage == Stage::Active => {
+                Some((outage, armed.changes_at != Time::NEVER))
             }
             _ => None,
         })
@@ -137,9 +142,9 @@ impl Faults {
         self.0.is_empty()
     }
 
-    /// Whether an outage is sure to end.
+    /// Whether an outage is sure to begin or end.
     pub(crate) fn will_change(&self) -> bool {
-        self.outages().any(|(_, ends)| ends)
+        self.0.iter().any(|armed| armed.stage != Stage::Over && armed.changes_at != Time::NEVER)
     }
 }
 
@@ -228,10 +233,13 @@ impl Hardware {
         };
         armed.stage = Stage::Active;
         armed.fired = !matches!(outage, Outage::Loss { .. });
-        if let Some(lasting) = *lasting {
-            self.agenda.push(self.agenda.now().after(lasting), Event::OutageEnds(index));
-        }
+        let end = lasting.map_or(Time::NEVER, |lasting| self.agenda.now().after(lasting));
+        armed.changes_at = end;
+        // In this order, so that an outage of no length takes effect before it ends.
         self.announce_fault(index, false);
+        if end != Time::NEVER {
+            self.agenda.push(end, Event::OutageEnds(index));
+        }
     }
 
     fn announce_fault(&mut self, index: usize, ended: bool) {
