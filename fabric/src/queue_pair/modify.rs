@@ -9,6 +9,7 @@ use crate::address::Address;
 use crate::device::{GID_TABLE_LENGTH, PORT, require};
 use crate::hardware::Hardware;
 use crate::observe::Observation;
+use crate::wire::Flow;
 use crate::{ControlCall, Fabric, Notice, Profile, QueuePairId, psn};
 
 impl Fabric {
@@ -123,7 +124,7 @@ impl QueuePair {
         self.stop(hardware);
         self.discard_work(hardware);
         self.attributes = QueuePairAttributes::default();
-        self.flow.destination = None;
+        self.flow = Flow::from(self.number);
     }
 
     fn stop(&mut self, hardware: &mut Hardware) {
