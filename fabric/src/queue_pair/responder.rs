@@ -303,7 +303,8 @@ impl QueuePair {
     /// A send or write is acknowledged again, a read is executed again, and an atomic is answered
     /// from its saved result. A read or atomic that has been forgotten is dropped.
     fn on_duplicate(&mut self, hardware: &mut Hardware, packet: &Packet) {
-        let served = self.responder.served.iter().find(|served| {
+        // Newest first: an old entry's sequence number may have come round again.
+        let served = self.responder.served.iter().rfind(|served| {
             u32::try_from(psn::distance(packet.psn, served.psn)).is_ok_and(|at| at < served.packets)
         });
         let answer = match (packet.body, served.map(|served| served.old)) {
