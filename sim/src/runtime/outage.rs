@@ -54,10 +54,15 @@ impl State {
             1 => self.on_health(NicId((token >> 2) as u32)),
             2 => {
                 self.heals_pending -= 1;
-                self.fabric.heal();
+                self.heal();
             }
             _ => self.stopping |= self.fabric.now() >= self.stop_at,
         }
+    }
+
+    pub(crate) fn heal(&mut self) {
+        self.horizon.progressed(self.fabric.now());
+        self.fabric.heal();
     }
 
     pub(crate) fn heal_at(&mut self, time: Time) {

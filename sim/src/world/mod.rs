@@ -109,11 +109,15 @@ impl World {
     ///
     /// Queue pairs that have failed stay failed: recovering is the program's job.
     pub fn heal(&mut self) {
-        self.heal_at(self.elapsed());
+        self.plan.cancel();
+        self.state_mut().heal();
     }
 
     /// As [`Self::heal`], when this much time has passed since the world began.
     pub fn heal_at(&mut self, time: Duration) {
+        if time <= self.elapsed() {
+            return self.heal();
+        }
         self.state_mut().heal_at(Time(0).after(time));
     }
 

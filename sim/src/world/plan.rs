@@ -16,6 +16,7 @@ struct Entry {
     scripted: bool,
     /// Its index in the fabric, once the world has run.
     armed: Option<usize>,
+    cancelled: bool,
 }
 
 /// A fault of a world, and what came of it.
@@ -29,12 +30,19 @@ pub(crate) struct Planned {
 
 impl Plan {
     pub(super) fn add(&mut self, fault: Spec, scripted: bool) {
-        self.entries.push(Entry { fault, scripted, armed: None });
+        self.entries.push(Entry { fault, scripted, armed: None, cancelled: false });
+    }
+
+    /// Keeps from the fabric the faults that it has not been handed yet.
+    pub(super) fn cancel(&mut self) {
+        self.entries.iter_mut().for_each(|entry| entry.cancelled = true);
     }
 
     /// Hands the faults to the fabric. A drawn one that names no host is left out.
     pub(super) fn arm(&mut self, state: &mut State) {
-        for entry in self.entries.iter_mut().filter(|entry| entry.armed.is_none()) {
+        for entry in
+            self.entries.iter_mut().filter(|entry| entry.armed.is_none() && !entry.cancelled)
+        {
             let find = |name: &str| state.host_names.get(name).map(|nic| nic.0);
             let resolved = entry.fault.rename(|host| {
                 host.resolve(state.hosts.len() as u32, find).map(NicId).ok_or_else(|| host.clone())
