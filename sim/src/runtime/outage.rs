@@ -7,9 +7,6 @@ use muslin_fabric::{NicId, Time};
 use super::coroutine::Body;
 use super::{State, ThreadId};
 
-/// How soon to try again when a host's old threads are still unwinding.
-const RESTART_RETRY_NS: u64 = 1_000_000;
-
 /// Makes the function of a host's next life.
 pub(crate) type Reboot = Rc<dyn Fn() -> Body>;
 
@@ -23,8 +20,6 @@ pub(crate) struct Condition {
     crashed: bool,
     /// Whether a crash has cut its function short, and it has not restarted since.
     wants_restart: bool,
-    /// Whether the run is waiting for that restart.
-    awaited: bool,
 }
 
 /// What the scheduler puts on the fabric's agenda.
@@ -32,7 +27,6 @@ pub(crate) struct Condition {
 pub(crate) enum Alarm {
     /// The oldest message on its way to this end of a connection arrives.
     Deliver(usize),
-    Restart(NicId),
     Heal,
     Stop,
 }
@@ -41,9 +35,8 @@ impl State {
     pub(crate) fn set_alarm(&mut self, time: Time, alarm: Alarm) {
         let token = match alarm {
             Alarm::Deliver(end) => (end as u64) << 2,
-            Alarm::Restart(host) => u64::from(host.0) << 2 | 1,
-            Alarm::Heal => 2,
-            Alarm::Stop => 3,
+            Alarm::Heal => 1,
+            Alarm::Stop => 2,
         };
         self.fabric.set_alarm(time, token);
     }
@@ -51,8 +44,7 @@ impl State {
     pub(super) fn on_alarm(&mut self, token: u64) {
         match token & 3 {
             0 => self.deliver((token >> 2) as usize),
-            1 => self.on_health(NicId((token >> 2) as u32)),
-            2 => {
+            1 => {
                 self.heals_pending -= 1;
                 self.heal();
             }
@@ -109,27 +101,33 @@ impl State {
         victims.into_iter().for_each(|thread| self.wake(thread));
     }
 
-    fn restart_if_due(&mut self, host: NicId) {
-        let will_end = self.fabric.will_restart(host) || self.heals_pending > 0;
+    /// The new life begins once the crash is over and the old one's threads have unwound.
+    pub(super) fn restart_if_due(&mut self, host: NicId) {
         let condition = &mut self.hosts[host.index()].condition;
-        self.mains_left -= usize::from(condition.awaited);
-        condition.awaited = condition.wants_restart && will_end;
-        if condition.wants_restart && !condition.crashed {
-            if self.threads.iter().any(|(_, thread)| thread.host == host) {
-                self.set_alarm(self.fabric.now() + RESTART_RETRY_NS, Alarm::Restart(host));
-            } else if let Some(reboot) = condition.reboot.clone() {
-                (condition.wants_restart, condition.awaited) = (false, false);
-                self.spawn_main(host, reboot());
-            }
+        if condition.wants_restart
+            && !condition.crashed
+            && !self.threads.iter().any(|(_, thread)| thread.host == host)
+            && let Some(reboot) = condition.reboot.clone()
+        {
+            condition.wants_restart = false;
+            self.spawn_main(host, reboot());
         }
-        self.mains_left += usize::from(self.hosts[host.index()].condition.awaited);
+    }
+
+    /// Whether some host's function is running, or may yet start again.
+    pub(super) fn has_hosts_left(&self) -> bool {
+        // When a run has a time limit, the test may heal after it.
+        let may_heal = self.heals_pending > 0 || self.stop_at != Time::NEVER;
+        self.mains_left > 0
+            || (0..).map(NicId).zip(&self.hosts).any(|(nic, host)| {
+                host.condition.wants_restart && (may_heal || self.fabric.will_restart(nic))
+            })
     }
 
     /// A run that has ended restarts nothing.
     pub(super) fn cancel_restarts(&mut self) {
         for condition in self.hosts.iter_mut().map(|host| &mut host.condition) {
-            self.mains_left -= usize::from(condition.awaited);
-            (condition.wants_restart, condition.awaited) = (false, false);
+            condition.wants_restart = false;
             condition.held.clear();
         }
     }

@@ -17,7 +17,7 @@ use crate::RunError;
 pub(crate) fn run(home: &mut Option<Box<State>>, stop_at: Time) -> Result<(), RunError> {
     with_lease(home, |world| {
         world.with(|state| state.begin_run(stop_at));
-        run_while(world, |state| state.mains_left > 0);
+        run_while(world, State::has_hosts_left);
         let (failure, stopped) = world.with(|state| (state.take_verdict(), state.stopping));
         if stopped && failure.is_none() {
             return Ok(());
@@ -134,7 +134,8 @@ impl State {
             return None;
         }
         let Some(id) = self.next_thread() else {
-            if !self.stopping {
+            // A crash may have taken away the last restart that the run was waiting for.
+            if !self.stopping && goes_on(self) {
                 self.fail_as_stuck();
             }
             return None;
@@ -159,6 +160,7 @@ impl State {
         let thread = self.threads.remove(self.current.0);
         self.mains_left -= usize::from(thread.is_main);
         self.changed(thread.host);
+        self.restart_if_due(thread.host);
         if let Some(message) = panic {
             self.fabric.record(thread.host, None, || What::Note(format!("panicked: {message}")));
             let host = self.hosts[thread.host.index()].name.to_string();
