@@ -178,6 +178,10 @@ impl Hardware {
     #[cold]
     fn overrun(&mut self, id: QueueId) {
         let queue = &mut self.queues[id];
+        // A dead host's work is flushed only to be rid of it.
+        if self.nics[queue.nic.index()].health.crashed {
+            return;
+        }
         if !std::mem::replace(&mut queue.overrun, true) {
             let (context, subject) = (queue.context, EventSubject::CompletionQueue(queue.name));
             self.raise(context, EventKind::CompletionQueueError, subject);

@@ -41,6 +41,9 @@ pub(super) struct End {
     /// What the peer knew when it dialled, and then when it closed.
     pub(super) news: Knowledge,
     pub(super) waiters: WaitList,
+    /// Whether it has told the peer that it will send no more.
+    hung_up: bool,
+    /// Whether its handle has been dropped.
     closed: bool,
 }
 
@@ -119,6 +122,7 @@ impl State {
                 inbox: VecDeque::new(),
                 waiters: WaitList::default(),
                 news: self.fabric.knowledge(),
+                hung_up: false,
                 closed: false,
             })
         });
@@ -131,10 +135,11 @@ impl State {
         Some(near)
     }
 
-    /// Sends a message, or with `None` the close. False if the peer is known to have closed.
+    /// Sends a message, or with `None` the close. False if this end has already sent that.
     pub(super) fn transmit(&mut self, from: usize, bytes: Option<Vec<u8>>) -> bool {
         let end = &mut self.network.ends[from];
-        let Some(peer) = end.peer else { return false };
+        let Some(peer) = end.peer.filter(|_| !end.hung_up) else { return false };
+        end.hung_up = bytes.is_none();
         let arrival = self.fabric.now() + LATENCY_NS + self.noise.delay(&mut end.rng, JITTER_NS);
         let (host, to) = (end.host, end.peer_host);
         self.network.messages_sent += 1;
@@ -152,8 +157,21 @@ impl State {
 
     pub(super) fn close(&mut self, id: usize) {
         self.network.ends[id].closed = true;
-        if !self.transmit(id, None) {
+        self.transmit(id, None);
+        if self.network.ends[id].peer.is_none() {
             self.network.ends.remove(id);
+        }
+    }
+
+    /// Closes a host's ports and hangs up its connections, whoever still holds their handles.
+    pub(crate) fn disconnect(&mut self, host: NicId) {
+        let ports = self.network.ports.range((host, 0)..=(host, u16::MAX));
+        for port in ports.map(|(key, _)| key.1).collect::<Vec<_>>() {
+            self.close_port(host, port);
+        }
+        let ends = self.network.ends.iter().filter(|(_, end)| end.host == host);
+        for id in ends.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.transmit(id, None);
         }
     }
 

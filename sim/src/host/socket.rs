@@ -15,6 +15,8 @@ pub struct Listener {
     world: WorldId,
     host: NicId,
     address: SocketAddr,
+    /// How often the host had crashed when it opened. After another crash the port is not its own.
+    crashes: u32,
 }
 
 /// A simulated host's end of an out-of-band connection.
@@ -34,7 +36,8 @@ pub(super) fn listen(host: &SimHost, address: &str) -> io::Result<Listener> {
         }
         let port = state.open_port(owner, address, port)?;
         state.acted();
-        Ok(Listener { world: host.world, host: owner, address: SocketAddr::new(address, port) })
+        let (address, crashes) = (SocketAddr::new(address, port), state.crashes(owner));
+        Ok(Listener { world: host.world, host: owner, address, crashes })
     })
 }
 
@@ -68,20 +71,27 @@ impl muslin::Listener for Listener {
     fn accept_timeout(&self, timeout: Duration) -> io::Result<Connection> {
         let port = self.address.port();
         let connection = self.world.block(Awaited::Connection { port }, timeout, |state| {
+            if state.crashes(self.host) != self.crashes {
+                return Some(Err(ErrorKind::NetworkDown.into()));
+            }
             let port = state.network.ports.get_mut(&(self.host, port))?;
             let end = port.backlog.pop_front();
             if end.is_none() {
                 port.waiters.add(state.current);
             }
-            end.map(|end| Connection::new(state, end))
+            end.map(|end| Ok(Connection::new(state, end)))
         });
-        connection.ok_or_else(|| timed_out("a connection"))
+        connection.unwrap_or_else(|| Err(timed_out("a connection")))
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        self.world.try_with(|state| state.close_port(self.host, self.address.port()));
+        self.world.try_with(|state| {
+            if state.crashes(self.host) == self.crashes {
+                state.close_port(self.host, self.address.port());
+            }
+        });
     }
 }
 
@@ -97,7 +107,7 @@ impl muslin::Connection for Connection {
     fn send(&self, message: &[u8]) -> io::Result<()> {
         check_message_length(message.len())?;
         self.world.call(|state| {
-            if state.has_crashed() || !state.transmit(self.end, Some(message.to_vec())) {
+            if !state.transmit(self.end, Some(message.to_vec())) {
                 return Err(ErrorKind::BrokenPipe.into());
             }
             state.acted();

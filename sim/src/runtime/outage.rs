@@ -18,6 +18,7 @@ pub(crate) struct Condition {
     /// Threads that came due during the pause.
     pub(super) held: Vec<ThreadId>,
     crashed: bool,
+    crashes: u32,
     /// Whether a crash has cut its function short, and it has not restarted since.
     wants_restart: bool,
 }
@@ -69,6 +70,11 @@ impl State {
         self.running().is_some_and(|thread| thread.crashed)
     }
 
+    /// How often a host has crashed.
+    pub(crate) fn crashes(&self, host: NicId) -> u32 {
+        self.hosts[host.index()].condition.crashes
+    }
+
     pub(super) fn on_health(&mut self, host: NicId) {
         let health = self.fabric.health(host);
         self.changed(host);
@@ -76,8 +82,7 @@ impl State {
         self.interrupted = true;
         let condition = &mut self.hosts[host.index()].condition;
         condition.paused = health.paused;
-        let crashes = health.crashed && !std::mem::replace(&mut condition.crashed, health.crashed);
-        condition.crashed = health.crashed;
+        let crashes = !std::mem::replace(&mut condition.crashed, health.crashed) && health.crashed;
         if !health.paused || crashes {
             for thread in std::mem::take(&mut condition.held) {
                 self.run_queue.push(thread, self.fabric.now());
@@ -90,7 +95,9 @@ impl State {
     }
 
     fn crash(&mut self, host: NicId) {
+        self.disconnect(host);
         let condition = &mut self.hosts[host.index()].condition;
+        condition.crashes += 1;
         let mut victims = Vec::new();
         for (index, thread) in self.threads.iter_mut().filter(|(_, thread)| thread.host == host) {
             condition.wants_restart |=
