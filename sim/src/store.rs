@@ -21,7 +21,7 @@ impl Store {
     /// Keeps `value` under `name`. A host that has crashed keeps nothing more, so a destructor
     /// cannot save its work.
     pub fn put(&self, name: impl Into<String>, value: impl Into<Vec<u8>>) {
-        if crate::runtime::with_any_world(|state| state.has_crashed()) != Some(true) {
+        if !crate::runtime::has_crashed() {
             self.values.get().insert(name.into(), value.into());
         }
     }

@@ -61,7 +61,7 @@ impl WorldId {
             return None;
         }
         let site = Location::caller();
-        let deadline = self.with(|state| state.begin_wait(timeout));
+        let deadline = self.with(|state| state.begin_wait(awaited, site, timeout));
         loop {
             if self.with(|state| state.wait(awaited, site, deadline)) {
                 self.suspend(site);
@@ -101,6 +101,8 @@ impl WorldId {
         coroutine::suspend();
         let must_stop = self.with(|state| {
             state.pulse.called(site);
+            // And again, since it may have been another thread that was unwinding before.
+            let unwinding = unwinding && state.is_unwinding();
             let thread = state.thread();
             thread.told_to_unwind |= thread.doomed;
             thread.doomed && !unwinding
@@ -138,6 +140,11 @@ impl State {
             Some(pause) => self.spin(now + pause),
             // Others would see `std::thread::panicking`, so an unwinding thread keeps its turn.
             None if std::thread::panicking() && self.is_unwinding() => false,
+            // It has caught its unwinding, and must be told again.
+            None if self.thread().crashed => {
+                self.run_queue.push(self.current, now);
+                true
+            }
             None => {
                 let due = now + call_cost(self.noise, self.thread());
                 self.pass_time(due)
@@ -174,14 +181,18 @@ impl State {
     }
 
     /// Gives the deadline.
-    fn begin_wait(&mut self, timeout: Duration) -> Time {
+    fn begin_wait(&mut self, awaited: Awaited, site: Site, timeout: Duration) -> Time {
         let (now, deadline) = (self.fabric.now(), self.fabric.now().after(timeout));
+        // A crashed thread waits only for others to unwind. A loop of its other waits is a spin.
+        if self.has_crashed() && !matches!(awaited, Awaited::Lock(_) | Awaited::Thread(_)) {
+            return now + self.thread().streak.look(awaited, site, now).unwrap_or(0);
+        }
         self.horizon.allow_wait(now, deadline);
         deadline
     }
 
     fn end_wait(&mut self, timeout: Duration) {
-        if timeout >= REAL_PAUSE {
+        if timeout >= REAL_PAUSE && !self.has_crashed() {
             self.thread().streak = Streak::default();
         }
     }

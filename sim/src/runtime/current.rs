@@ -44,6 +44,11 @@ pub(crate) fn with_any_world<R>(body: impl FnOnce(&mut State) -> R) -> Option<R>
     CURRENT.try_with(|current| current.borrow_mut().as_deref_mut().map(body)).ok().flatten()
 }
 
+/// Whether this code runs on a thread whose host has crashed.
+pub(crate) fn has_crashed() -> bool {
+    with_any_world(State::has_crashed) == Some(true)
+}
+
 /// Makes a world's state the current one, until this is dropped.
 pub(super) struct Lease<'a>(&'a mut Option<Box<State>>);
 

@@ -20,7 +20,7 @@ mod verdict;
 mod watchdog;
 
 pub(crate) use awaited::Awaited;
-pub(crate) use current::{WorldId, with_any_world};
+pub(crate) use current::{WorldId, has_crashed, with_any_world};
 pub(crate) use noise::Noise;
 pub(crate) use outage::Alarm;
 pub(crate) use run::{run, unwind};

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use muslin::Errno;
 use muslin_fabric::{NicId, Time};
 
 use super::coroutine::Body;
@@ -66,8 +67,15 @@ impl State {
     }
 
     /// Whether the running thread is being unwound by its host's crash.
+    #[inline]
     pub(crate) fn has_crashed(&mut self) -> bool {
         self.running().is_some_and(|thread| thread.crashed)
+    }
+
+    /// Fails the verbs calls of such a thread, whatever has become of its NIC since.
+    #[inline]
+    pub(crate) fn require_alive(&mut self) -> Result<(), Errno> {
+        if self.has_crashed() { Err(Errno::EIO) } else { Ok(()) }
     }
 
     /// How often a host has crashed.
@@ -94,6 +102,8 @@ impl State {
         self.restart_if_due(host);
     }
 
+    /// Its threads unwind in no time. So no other host runs meanwhile, and sees
+    /// `std::thread::panicking`.
     fn crash(&mut self, host: NicId) {
         self.disconnect(host);
         let condition = &mut self.hosts[host.index()].condition;
@@ -105,7 +115,7 @@ impl State {
             (thread.doomed, thread.crashed) = (true, true);
             victims.push(ThreadId(index));
         }
-        victims.into_iter().for_each(|thread| self.wake(thread));
+        victims.into_iter().for_each(|thread| self.make_due(thread, self.fabric.now()));
     }
 
     /// The new life begins once the crash is over and the old one's threads have unwound.

@@ -251,8 +251,12 @@ impl State {
         else {
             return;
         };
-        thread.mode = Mode::Busy;
         let due = self.fabric.now() + call_cost(self.noise, thread);
+        self.make_due(id, due);
+    }
+
+    pub(super) fn make_due(&mut self, id: ThreadId, due: Time) {
+        self.threads[id.0].mode = Mode::Busy;
         if self.is_inside_thread && id == self.current {
             self.current_due = self.current_due.min(due);
         } else {
@@ -336,5 +340,5 @@ impl State {
 
 #[inline]
 pub(super) fn call_cost(noise: Noise, thread: &mut Thread) -> u64 {
-    CALL_NS + noise.delay(&mut thread.schedule, CALL_JITTER_NS)
+    if thread.crashed { 0 } else { CALL_NS + noise.delay(&mut thread.schedule, CALL_JITTER_NS) }
 }

@@ -33,7 +33,9 @@ impl CompletionChannel {
 impl muslin::CompletionChannel for CompletionChannel {
     fn wait_timeout(&self, timeout: Duration) -> Result<Option<CompletionQueueId>, EventError> {
         let take = |fabric: &mut Fabric| fabric.take_completion_event(self.0.id);
-        Ok(self.0.device.wait_interrupt(Awaited::CompletionEvent(self.0.id), timeout, take))
+        let outcome =
+            self.0.device.wait_interrupt(Awaited::CompletionEvent(self.0.id), timeout, take);
+        Ok(self.0.device.explained(Call::WaitCompletionEvent, outcome)?)
     }
 
     fn destroy(self) -> Result<(), DestroyError<Self>> {

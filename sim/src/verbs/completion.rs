@@ -59,6 +59,7 @@ impl CompletionQueue {
 
     #[inline]
     fn take(&self, state: &mut State, into: &mut [Completion]) -> Result<usize, Errno> {
+        state.require_alive()?;
         let count = state.fabric.poll(self.owned.id, into)?;
         if count > 0 {
             // It has freed slots, which another thread may be waiting to post to.
@@ -108,8 +109,10 @@ impl muslin::CompletionQueue for CompletionQueue {
     }
 
     fn arm(&self, notify: Notify) -> Result<(), EventError> {
-        self.owned.device.world.call(|state| state.fabric.arm(self.owned.id, notify));
-        Ok(())
+        Ok(self.owned.device.call(Call::Arm(self.name), |state| {
+            state.fabric.arm(self.owned.id, notify);
+            Ok(())
+        })?)
     }
 
     fn destroy(self) -> Result<(), DestroyError<Self>> {

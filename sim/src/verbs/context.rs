@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use muslin::backend::Call;
 use muslin::{
-    AsyncEvent, CompletionQueueOptions, CreateError, DeviceAttributes, DeviceInfo, EventError,
-    GidEntry, Guid, PortAttributes, QueryError, TransportType,
+    AsyncEvent, CompletionQueueOptions, CreateError, DeviceAttributes, DeviceInfo, Errno,
+    EventError, GidEntry, Guid, PortAttributes, QueryError, TransportType,
 };
 use muslin_fabric::Fabric;
 
@@ -41,19 +41,19 @@ impl DeviceInfo for Context {
 
 impl muslin::Context<SimHost> for Context {
     fn query_device(&self) -> Result<DeviceAttributes, QueryError> {
-        Ok(self.opened.world.call(|state| state.fabric.query_device(self.opened.nic)))
+        Ok(self
+            .opened
+            .call(Call::QueryDevice, |state| Ok(state.fabric.query_device(self.opened.nic)))?)
     }
 
     fn query_port(&self, port: u8) -> Result<PortAttributes, QueryError> {
-        let outcome =
-            self.opened.world.call(|state| state.fabric.query_port(self.opened.nic, port));
-        Ok(self.opened.explained(Call::QueryPort { port }, outcome)?)
+        let call = Call::QueryPort { port };
+        Ok(self.opened.call(call, |state| state.fabric.query_port(self.opened.nic, port))?)
     }
 
     fn query_gid(&self, port: u8, index: u32) -> Result<Option<GidEntry>, QueryError> {
-        let outcome =
-            self.opened.world.call(|state| state.fabric.query_gid(self.opened.nic, port, index));
-        Ok(self.opened.explained(Call::QueryGid { port, index }, outcome)?)
+        let call = Call::QueryGid { port, index };
+        Ok(self.opened.call(call, |state| state.fabric.query_gid(self.opened.nic, port, index))?)
     }
 
     fn create_protection_domain(&self) -> Result<ProtectionDomain, CreateError> {
@@ -75,6 +75,7 @@ impl muslin::Context<SimHost> for Context {
         let opened = &self.opened;
         let event = opened
             .wait_interrupt(Awaited::AsyncEvent, timeout, |fabric| fabric.take_event(opened.id));
+        let event = opened.explained(Call::WaitAsyncEvent, event)?;
         if let Some(event) = event {
             opened.reporter.fetched(event);
         }
@@ -90,15 +91,19 @@ impl Opened {
         awaited: Awaited,
         timeout: Duration,
         take: impl Fn(&mut Fabric) -> Option<T>,
-    ) -> Option<T> {
-        self.world.block(awaited, timeout, |state| {
+    ) -> Result<Option<T>, Errno> {
+        let outcome = self.world.block(awaited, timeout, |state| {
+            if let Err(errno) = state.require_alive() {
+                return Some(Err(errno));
+            }
             let event = take(&mut state.fabric);
             match event {
                 Some(_) => state.acted(),
                 None => state.hosts[self.nic.index()].interrupt_waiters.add(state.current),
             }
-            event
-        })
+            event.map(Ok)
+        });
+        outcome.transpose()
     }
 }
 

@@ -38,8 +38,11 @@ impl DeviceInfo for Device {
 impl muslin::Device<SimHost> for Device {
     fn open(&self) -> Result<Context, OpenDeviceError> {
         let (world, nic) = (self.0.world, self.0.nic());
-        let id = world.call(|state| state.fabric.open(nic));
         let reporter = Reporter::new(self.0.log().clone(), Some(NAME.into()));
+        let id = match world.call(|state| state.require_alive().map(|()| state.fabric.open(nic))) {
+            Ok(id) => id,
+            Err(errno) => return Err(reporter.failed(Call::OpenDevice, errno).into()),
+        };
         reporter.succeeded(Call::OpenDevice);
         Ok(Context { device: self.clone(), opened: Arc::new(Opened { world, nic, id, reporter }) })
     }

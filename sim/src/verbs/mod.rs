@@ -13,7 +13,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use muslin::backend::{Call, Failure, Object, Reporter};
-use muslin::{Backend, DeviceList, Errno, ListDevicesError};
+use muslin::{Backend, DeviceList, Errno, Host, ListDevicesError};
 use muslin_fabric::{ContextId, Fabric, NicId};
 
 use crate::SimHost;
@@ -29,7 +29,11 @@ impl Backend for SimHost {
     type QueuePair = queue_pair::QueuePair;
 
     fn devices(&self) -> Result<DeviceList<Self::Device>, ListDevicesError> {
-        self.world.call(|_| ());
+        if let Err(errno) = self.world.call(State::require_alive) {
+            return Err(Reporter::new(self.log().clone(), None)
+                .failed(Call::ListDevices, errno)
+                .into());
+        }
         Ok([device::Device::new(self.clone())].into_iter().collect())
     }
 }
@@ -50,7 +54,18 @@ impl Opened {
         call: Call<'_>,
         body: impl FnOnce(&mut State) -> Result<T, Errno>,
     ) -> Result<T, Failure> {
-        self.explained(call, self.world.call(|state| body(state).inspect(|_| state.acted())))
+        self.call(call, |state| body(state).inspect(|_| state.acted()))
+    }
+
+    /// Makes a call that is no sign of progress, and logs it if it fails.
+    #[track_caller]
+    fn call<T>(
+        &self,
+        call: Call<'_>,
+        body: impl FnOnce(&mut State) -> Result<T, Errno>,
+    ) -> Result<T, Failure> {
+        let outcome = self.world.call(|state| state.require_alive().and_then(|()| body(state)));
+        self.explained(call, outcome)
     }
 
     #[inline]

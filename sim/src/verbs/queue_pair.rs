@@ -69,7 +69,9 @@ impl QueuePair {
         let id = self.owned.id;
         self.owned.device.world.call(|state| {
             for (index, request) in requests.iter().enumerate() {
-                post(&mut state.fabric, id, request).map_err(|errno| {
+                let outcome =
+                    state.require_alive().and_then(|()| post(&mut state.fabric, id, request));
+                outcome.map_err(|errno| {
                     explain(
                         errno,
                         index,
@@ -96,9 +98,10 @@ impl muslin::QueuePair for QueuePair {
 
     fn modify(&self, attributes: &QueuePairAttributes) -> Result<(), ModifyError> {
         let (device, id) = (&self.owned.device, self.owned.id);
-        let (from, outcome) = device
-            .world
-            .call(|state| (state.fabric.queue_pair_state(id), state.fabric.modify(id, attributes)));
+        let (from, outcome) = device.world.call(|state| {
+            let from = state.fabric.queue_pair_state(id);
+            (from, state.require_alive().and_then(|()| state.fabric.modify(id, attributes)))
+        });
         let call = Call::Modify { number: self.number, from, attributes };
         device.explained(call, outcome)?;
         device.reporter.succeeded(call);
@@ -106,10 +109,11 @@ impl muslin::QueuePair for QueuePair {
     }
 
     fn query(&self) -> Result<QueuePairAttributes, QueryError> {
-        let world = self.owned.device.world;
-        Ok(world.look(Awaited::State(self.number), |state| {
-            state.fabric.query_queue_pair(self.owned.id)
-        }))
+        let device = &self.owned.device;
+        let outcome = device.world.look(Awaited::State(self.number), |state| {
+            state.require_alive().map(|()| state.fabric.query_queue_pair(self.owned.id))
+        });
+        Ok(device.explained(Call::QueryQueuePair(self.number), outcome)?)
     }
 
     #[inline]

@@ -55,7 +55,7 @@ impl World {
     ) -> HostHandle<T> {
         let (host, handle) = self.add_host(name.into());
         let slot = Rc::clone(&handle.result);
-        self.state_mut().spawn_main(host.nic(), Box::new(move || slot.set(Some(main(host)))));
+        self.state_mut().spawn_main(host.nic(), Box::new(move || finish(&slot, main(host))));
         handle
     }
 
@@ -73,7 +73,7 @@ impl World {
         let boot = move || -> Box<dyn FnOnce()> {
             let store = store.for_life(lives.replace(lives.get() + 1));
             let (host, slot, main) = (host.clone(), Rc::clone(&slot), Rc::clone(&main));
-            Box::new(move || slot.set(Some(main(host, store))))
+            Box::new(move || finish(&slot, main(host, store)))
         };
         let state = self.state_mut();
         state.spawn_main(nic, boot());
@@ -222,6 +222,13 @@ impl World {
 
     fn state_mut(&mut self) -> &mut State {
         self.state.as_mut().expect("a run gives the state back")
+    }
+}
+
+/// A function that catches the unwinding of a crash may return, but has not finished.
+fn finish<T>(slot: &Cell<Option<T>>, result: T) {
+    if !runtime::has_crashed() {
+        slot.set(Some(result));
     }
 }
 
