@@ -5,7 +5,7 @@ use std::fmt::Write;
 use muslin_fabric::{Finding, Rule};
 
 use super::thread::Thread;
-use super::{Awaited, State};
+use super::{Awaited, Site, State};
 use crate::RunError;
 
 /// For each of threads and requests, so that a large world's report stays readable.
@@ -20,14 +20,7 @@ impl State {
         let mut report =
             format!("the world is stuck (seed {}, last progress at {since:?}):", self.seed);
         let waits = self.sorted_threads().map(|thread| {
-            let site = thread.site;
-            format!(
-                "{} {} at {}:{}",
-                self.who(thread),
-                self.wait_of(thread),
-                site.file(),
-                site.line()
-            )
+            format!("{} {} {}", self.who(thread), self.wait_of(thread), place(thread, thread.site))
         });
         append(&mut report, waits, "threads");
         let stalls = self
@@ -55,8 +48,8 @@ impl State {
             self.step_limit, self.seed
         );
         let calls = self.sorted_threads().map(|thread| {
-            let site = thread.last_call;
-            format!("{} made its last call at {}:{}", self.who(thread), site.file(), site.line())
+            let what = if thread.has_started() { "made its last call" } else { "waits" };
+            format!("{} {what} {}", self.who(thread), place(thread, thread.last_call))
         });
         append(&mut report, calls, "threads");
         self.fail(RunError::StepLimit { report });
@@ -122,6 +115,15 @@ impl State {
 
     fn is_paused(&self, thread: &Thread) -> bool {
         self.hosts[thread.host.index()].condition.paused
+    }
+}
+
+/// A thread that has not started has no line of the user's yet.
+fn place(thread: &Thread, site: Site) -> String {
+    if thread.has_started() {
+        format!("at {}:{}", site.file(), site.line())
+    } else {
+        "before its start".to_owned()
     }
 }
 
