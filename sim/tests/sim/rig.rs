@@ -13,6 +13,7 @@ pub(crate) const REGION_LENGTH: usize = 64 << 10;
 pub(crate) struct End {
     pub(crate) host: SimHost,
     pub(crate) peer: <SimHost as Host>::Connection,
+    pub(crate) context: <SimHost as Backend>::Context,
     pub(crate) completions: <SimHost as Backend>::CompletionQueue,
     pub(crate) queue_pair: <SimHost as Backend>::QueuePair,
     pub(crate) region: <SimHost as Backend>::MemoryRegion,
@@ -69,7 +70,7 @@ impl Rig {
         (a.join().unwrap(), b.join().unwrap())
     }
 
-    fn end(&self, peer: <SimHost as Host>::Connection, host: SimHost) -> End {
+    pub(crate) fn end(&self, peer: <SimHost as Host>::Connection, host: SimHost) -> End {
         let context = host.open_default_device().unwrap();
         let domain = context.create_protection_domain().unwrap();
         let completions = context.create_completion_queue(64).unwrap();
@@ -79,7 +80,7 @@ impl Rig {
         connect(&host, &context, &queue_pair, &peer, &self.options).unwrap();
         peer.send(&region.remote(0).to_bytes()).unwrap();
         let remote = RemoteAddress::from_bytes(&peer.receive().unwrap()).unwrap();
-        End { host, peer, completions, queue_pair, region, remote }
+        End { host, peer, context, completions, queue_pair, region, remote }
     }
 }
 

@@ -1,0 +1,16 @@
+//! Scripted faults, through the public API.
+//!
+//! What the transport does with them is taken from Linux 6.12's Soft-RoCE (`rxe_req.c`,
+//! `rxe_resp.c`, `rxe_comp.c`).
+
+mod calls;
+mod crashes;
+mod healing;
+mod outages;
+mod packets;
+mod restarts;
+#[path = "../sim/rig.rs"]
+#[expect(dead_code, reason = "it serves another test binary too")]
+mod rig;
+mod scripts;
+mod stage;
