@@ -60,7 +60,7 @@ impl World {
     ) -> HostHandle<T> {
         let (host, handle) = self.add_host(name.into());
         let slot = Rc::clone(&handle.result);
-        self.state_mut().spawn_main(host.nic(), Box::new(move || slot.set(Some(main(host)))));
+        self.state_mut().spawn_main(host.nic(), Box::new(move || finish(&slot, main(host))));
         handle
     }
 
@@ -78,7 +78,7 @@ impl World {
         let boot = move || -> Box<dyn FnOnce()> {
             let store = store.for_life(lives.replace(lives.get() + 1));
             let (host, slot, main) = (host.clone(), Rc::clone(&slot), Rc::clone(&main));
-            Box::new(move || slot.set(Some(main(host, store))))
+            Box::new(move || finish(&slot, main(host, store)))
         };
         let state = self.state_mut();
         state.spawn_main(nic, boot());
@@ -122,11 +122,15 @@ impl World {
     ///
     /// Queue pairs that have failed stay failed: recovering is the program's job.
     pub fn heal(&mut self) {
-        self.heal_at(self.elapsed());
+        self.plan.cancel();
+        self.state_mut().heal();
     }
 
     /// As [`Self::heal`], when this much time has passed since the world began.
     pub fn heal_at(&mut self, time: Duration) {
+        if time <= self.elapsed() {
+            return self.heal();
+        }
         self.state_mut().heal_at(Time(0).after(time));
     }
 
@@ -208,6 +212,13 @@ impl World {
 
     fn state_mut(&mut self) -> &mut State {
         self.state.as_mut().expect("a run gives the state back")
+    }
+}
+
+/// A function that catches the unwinding of a crash may return, but has not finished.
+fn finish<T>(slot: &Cell<Option<T>>, result: T) {
+    if !runtime::has_crashed() {
+        slot.set(Some(result));
     }
 }
 
