@@ -61,14 +61,14 @@ impl Hardware {
         self.packets_sent += 1;
         packet.serial = self.packets_sent;
         self.observe(Observation::Sent { from: flow.from, packet: &packet });
-        if let Some(census) = &mut self.census {
-            census.count_packet(&packet);
-        }
         let flight = serialization(packet.payload().len()) + LATENCY_NS;
         let arrival = self.agenda.now() + flight + self.hesitation(rng, JITTER_NS);
         flow.last_arrival = flow.last_arrival.max(arrival);
         let arrival = flow.last_arrival;
         let mishap = if self.faults.is_empty() { None } else { self.judge(&packet) };
+        if let Some(census) = &mut self.census {
+            census.count_packet(&packet, mishap == Some(Mishap::Drop));
+        }
         let arrival = match mishap {
             None => arrival,
             Some(Mishap::Drop) => return self.lose(packet),

@@ -69,3 +69,6 @@ fn the_counter_has_what_was_added() {
         Ok(())
     });
 }
+
+#[path = "counter/manual.rs"]
+mod manual;

@@ -140,7 +140,7 @@ impl<H> Fault<H> {
 }
 
 impl<H> PacketChoice<H> {
-    fn rename<G, E>(
+    pub fn rename<G, E>(
         &self,
         mut rename: impl FnMut(&H) -> Result<G, E>,
     ) -> Result<PacketChoice<G>, E> {

@@ -55,8 +55,8 @@ impl<I: Input> Shrinker<'_, I> {
             self.accept(Case { faults, ..case.clone() });
         }
         loop {
-            let case = self.best.case.clone();
-            let mut plans = simpler_plans(&case.faults);
+            let (case, terrain) = (self.best.case.clone(), self.best.trial.terrain.clone());
+            let mut plans = simpler_plans(&case.faults, &terrain);
             if !plans.any(|faults| self.accept_with_any_seed(Case { faults, ..case.clone() })) {
                 return;
             }

@@ -47,7 +47,6 @@ pub(super) struct Trial {
     pub(super) faults: Vec<Planned>,
     pub(super) statuses: Vec<(CompletionStatus, u64)>,
     pub(super) hosts: Vec<String>,
-    /// Measured only if the case has no faults.
     pub(super) terrain: Terrain,
     pub(super) calls: u64,
     pub(super) trace: Option<Trace>,
@@ -85,9 +84,7 @@ impl<I: Input> Lab<'_, I> {
         world.set_step_limit(STEP_LIMIT);
         world.set_horizon(HORIZON);
         world.add_faults(&case.faults, Demand::Nothing);
-        if case.faults.is_empty() {
-            world.start_census();
-        }
+        world.start_census();
         if attention >= Attention::Recorded {
             world.record();
         }

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use muslin_fabric::{Mishap, Outage, Start};
 
-use super::Spec;
 use super::draw::round_duration;
+use super::{Spec, Terrain};
 
-/// Those with a fault fewer come first.
-pub(crate) fn simpler_plans(plan: &[Spec]) -> impl Iterator<Item = Vec<Spec>> {
+/// Those with a fault fewer come first. `terrain` is that of the plan's own run, if it is known.
+pub(crate) fn simpler_plans(plan: &[Spec], terrain: &Terrain) -> impl Iterator<Item = Vec<Spec>> {
     let replaced = |index: usize, with: Option<Spec>| {
         let mut plan = plan.to_vec();
         plan.splice(index..=index, with);
@@ -19,13 +19,18 @@ pub(crate) fn simpler_plans(plan: &[Spec]) -> impl Iterator<Item = Vec<Spec>> {
     };
     let shorter = (0..plan.len()).map(move |index| replaced(index, None));
     let milder = plan.iter().enumerate().flat_map(move |(index, fault)| {
-        milder_faults(fault).into_iter().map(move |fault| replaced(index, Some(fault)))
+        milder_faults(fault, terrain).into_iter().map(move |fault| replaced(index, Some(fault)))
     });
     shorter.chain(milder)
 }
 
-fn milder_faults(fault: &Spec) -> Vec<Spec> {
+fn milder_faults(fault: &Spec, terrain: &Terrain) -> Vec<Spec> {
     let mut milder = Vec::new();
+    // Of all that random loss took, often one packet matters.
+    if let Spec::Outage { outage: Outage::Loss { .. }, .. } = fault {
+        let lost = terrain.lost.iter().cloned();
+        milder.extend(lost.map(|packet| Spec::Packet { packet, mishap: Mishap::Drop }));
+    }
     let mut vary = |change: &dyn Fn(&mut Spec)| {
         let mut variant = fault.clone();
         change(&mut variant);
@@ -33,11 +38,6 @@ fn milder_faults(fault: &Spec) -> Vec<Spec> {
             milder.push(variant);
         }
     };
-    vary(&|fault| {
-        if let Spec::Outage { outage: Outage::Loss { .. }, start: Start::On(packet), .. } = fault {
-            *fault = Spec::Packet { packet: packet.clone(), mishap: Mishap::Drop };
-        }
-    });
     vary(&|fault| {
         if let Spec::Outage { outage: Outage::Partition { both_ways, .. }, .. } = fault {
             *both_ways = false;

@@ -62,7 +62,7 @@ pub struct PlanTree {
 
 impl PlanTree {
     fn try_next(&mut self) {
-        self.on_trial = simpler_plans(&self.failing).nth(self.tried);
+        self.on_trial = simpler_plans(&self.failing, &Terrain::default()).nth(self.tried);
         self.tried += 1;
     }
 }

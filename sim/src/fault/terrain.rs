@@ -1,4 +1,4 @@
-//! What there is for faults to hit: measured in a run without them, or else guessed.
+//! What there is for faults to hit: measured in a run, or else guessed.
 
 use std::time::Duration;
 
@@ -15,6 +15,8 @@ pub(crate) struct Terrain {
     pub(super) flows: Vec<Flow>,
     pub(super) calls: Vec<Calls>,
     pub(super) duration: Duration,
+    /// The first few packets that faults took, if the run had any.
+    pub(super) lost: Vec<PacketChoice<HostRef>>,
 }
 
 /// The packets of one kind from one host to another.
@@ -44,7 +46,15 @@ impl Terrain {
             .calls
             .iter()
             .filter_map(|(&(host, call), &count)| Some(Calls { host: name(host)?, call, count }));
-        Self { flows: flows.collect(), calls: calls.collect(), hosts, duration }
+        let lost =
+            census.lost.iter().filter_map(|packet| packet.rename(|nic| name(*nic).ok_or(())).ok());
+        Self {
+            flows: flows.collect(),
+            calls: calls.collect(),
+            lost: lost.collect(),
+            hosts,
+            duration,
+        }
     }
 
     /// A world of unknown size: up to 256 packets from each host, and up to a second long.
@@ -71,7 +81,7 @@ impl Terrain {
             ]
             .map(|(call, count)| Calls { host: host.clone(), call, count })
         });
-        Self { calls: calls.collect(), flows, hosts, duration }
+        Self { calls: calls.collect(), flows, hosts, duration, lost: Vec::new() }
     }
 
     /// Moves a fault that was aimed in `old`, so that it stays as far from the end of its flow.

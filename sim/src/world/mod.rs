@@ -93,11 +93,8 @@ impl World {
     /// It also fails if the checker found misuse, or if a scripted fault never fired.
     pub fn run(&mut self) -> Result<(), RunError> {
         self.run_until(Time::NEVER)?;
-        let idle = self
-            .plan
-            .outcomes(self.state())
-            .find(|fault| fault.demand == Demand::Firing && !fault.fired);
-        self.conclude(idle.map(|idle| RunError::FaultNeverFired { fault: idle.fault.to_string() }))
+        let idle = self.plan.never_fired(self.state());
+        self.conclude(idle.map(|fault| RunError::FaultNeverFired { fault: fault.to_string() }))
     }
 
     /// As [`Self::run`], but for at most `duration` of virtual time. The hosts then wait where

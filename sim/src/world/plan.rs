@@ -74,6 +74,14 @@ impl Plan {
         }
     }
 
+    /// A scripted fault that has not fired. A drawn one that has may be the reason, and excuses it.
+    pub(super) fn never_fired(&self, state: &State) -> Option<Spec> {
+        let (scripted, drawn): (Vec<_>, Vec<_>) =
+            self.outcomes(state).partition(|planned| planned.demand == Demand::Firing);
+        let is_excused = drawn.iter().any(|planned| planned.fired);
+        scripted.into_iter().find(|planned| !planned.fired && !is_excused).map(|idle| idle.fault)
+    }
+
     pub(super) fn outcomes(&self, state: &State) -> impl Iterator<Item = Planned> {
         self.entries.iter().map(|entry| Planned {
             fault: entry.fault.clone(),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use muslin::SendRequest;
 use muslin::prelude::*;
-use muslin_sim::{Fault, Faults, Packet, Rule};
+use muslin_sim::{Fault, FaultKind, Faults, Packet, Rule};
 use proptest::prelude::*;
 
 use crate::programs::*;
@@ -12,7 +12,7 @@ use crate::rig::{End, Rig};
 
 #[test]
 fn a_panic_in_a_host_has_its_line() {
-    let line = line!() + 2;
+    let line = line!() + 3;
     let found =
         failure(checker(Faults::none()).try_run(0..100, |world, number| {
             alone(world, move |_| assert!(number < 10, "too large"))
@@ -84,6 +84,16 @@ fn a_scripted_fault_that_never_fires_fails_the_test() {
         runs_to_its_end(world, amounts)
     }));
     assert_eq!(found.message(), "a scripted fault never fired: drop the 1st write packet");
+}
+
+#[test]
+fn a_drawn_fault_may_keep_a_scripted_one_from_firing() {
+    let check = checker(Faults::of([FaultKind::Partition]));
+    let summary = check.run(Just(vec![1; 5]), |world, amounts| {
+        world.inject(Fault::duplicate(Packet::ack().nth(5), Duration::ZERO));
+        runs_to_its_end(world, amounts)
+    });
+    assert!((64..256).contains(&summary.fired(FaultKind::Duplication)), "{summary}");
 }
 
 #[test]
