@@ -6,15 +6,17 @@ use muslin::CompletionStatus;
 use rustc_hash::FxHashMap;
 
 use super::rows::{Kind, Row};
-use super::timeline::{Line, align};
+use super::timeline::{Line, align, source};
 use super::words::one_line;
 use super::{Trace, What};
 
 const LINES_MAX: usize = 14;
-const EVENT_MAX: usize = 100;
-const EVENT_WIDTH_MAX: usize = 60;
+const EVENT_MAX: usize = 110;
+const EVENT_WIDTH_MAX: usize = 72;
 /// Two turns of a loop show what one turn does to the next.
 const TURNS_SHOWN: usize = 2;
+/// Connecting takes many calls, which seldom matter.
+const SETUP_LINES_MAX: usize = 4;
 
 impl Trace {
     /// Lines in the order of time, which end at the first finding if there is one.
@@ -26,8 +28,10 @@ impl Trace {
         let chosen = choose(&rows, &groups);
         let mut unshown = FxHashMap::default();
         for group in &groups {
-            let mut shown = group.iter().filter(|index| chosen.contains(index));
-            unshown.extend(shown.next().map(|&first| (first, group.len() - 1 - shown.count())));
+            let (shown, hidden): (Vec<usize>, _) =
+                group.iter().partition(|index| chosen.contains(index));
+            let count: usize = hidden.iter().map(|&index| rows[index].times).sum();
+            unshown.extend(shown.first().map(|&first| (first, count)));
         }
         let lines = chosen.iter().map(|index| {
             let (row, more) = (&rows[*index], unshown.get(index).copied().unwrap_or(0));
@@ -39,7 +43,7 @@ impl Trace {
                 _ => one_line(&line.event, EVENT_MAX),
             };
             line.event.extend((more > 0).then(|| format!(" (+{more} like it)")));
-            line.source = row.record.caller.map(super::timeline::source).unwrap_or_default();
+            line.source = row.record.caller.map(source).unwrap_or_default();
             line
         });
         align(&lines.collect::<Vec<_>>(), EVENT_WIDTH_MAX)
@@ -77,14 +81,11 @@ fn groups(rows: &[Row<'_>]) -> Vec<Vec<usize>> {
     for (index, row) in rows.iter().enumerate().rev() {
         let site = row.record.caller.map(|caller| caller.site);
         let details = (row.kind == Kind::Fault).then_some(&row.words.details);
-        // A message's packets are alike, whichever part of it they are.
-        let action = row
-            .words
-            .action
-            .split('_')
-            .next()
-            .filter(|_| row.to.is_some())
-            .unwrap_or(&row.words.action);
+        let action = match row.record.what {
+            // Packets are alike whichever part of a message they are.
+            What::Sent(_) => row.words.action.split('_').next(),
+            _ => Some(&*row.words.action),
+        };
         let group = *known
             .entry((row.record.host, row.to, site, row.kind, action, details))
             .or_insert(groups.len());
@@ -97,9 +98,12 @@ fn groups(rows: &[Row<'_>]) -> Vec<Vec<usize>> {
 
 /// Each kind of trouble has a few lines of its own, so that none can drown the others.
 fn choose(rows: &[Row<'_>], groups: &[Vec<usize>]) -> BTreeSet<usize> {
+    // Of a group, the longest storm, or else the latest row.
     let latest = |kinds: &'static [Kind]| {
-        let last = groups.iter().filter_map(|group| group.last().copied());
-        last.filter(move |&index| kinds.contains(&rows[index].kind))
+        let best = groups
+            .iter()
+            .filter_map(|group| group.iter().copied().max_by_key(|&index| rows[index].times));
+        best.filter(move |&index| kinds.contains(&rows[index].kind))
     };
     // Later failures mostly follow from the first.
     let cause = rows.iter().position(|row| match &row.record.what {
@@ -108,17 +112,13 @@ fn choose(rows: &[Row<'_>], groups: &[Vec<usize>]) -> BTreeSet<usize> {
         }
         _ => false,
     });
-    let turns = groups.iter().flat_map(|group| group.iter().rev().take(TURNS_SHOWN).copied());
-    let calls: BTreeSet<_> = turns
-        .filter(|&index| matches!(rows[index].kind, Kind::Call | Kind::Nic | Kind::OutOfBand))
-        .collect();
     let ranked = (latest(&[Kind::Finding, Kind::Note]).take(2))
         .chain(latest(&[Kind::Fault]).take(3))
         .chain(cause)
         .chain(latest(&[Kind::Failure]).take(2))
         .chain(latest(&[Kind::Loss]).take(2))
         .chain(latest(&[Kind::Hiccup]).take(2))
-        .chain(calls.into_iter().rev())
+        .chain(calls(rows, groups))
         .chain(latest(&[Kind::Fault, Kind::Failure, Kind::Loss]));
     let mut chosen = BTreeSet::new();
     for index in ranked {
@@ -127,4 +127,27 @@ fn choose(rows: &[Row<'_>], groups: &[Vec<usize>]) -> BTreeSet<usize> {
         }
     }
     chosen
+}
+
+/// The program's calls, the latest first.
+fn calls(rows: &[Row<'_>], groups: &[Vec<usize>]) -> Vec<usize> {
+    let turns = groups.iter().flat_map(|group| group.iter().rev().take(TURNS_SHOWN).copied());
+    let mut setup_sites = Vec::new();
+    let wanted = |index: &usize| {
+        let Row { record, kind, .. } = &rows[*index];
+        if !matches!(kind, Kind::Call | Kind::Nic | Kind::OutOfBand) {
+            return false;
+        }
+        if !matches!(
+            record.what,
+            What::Registered { .. } | What::Moved { .. } | What::MessageSent { .. }
+        ) {
+            return true;
+        }
+        let site = (record.caller, *kind);
+        let is_wanted = setup_sites.len() < SETUP_LINES_MAX && !setup_sites.contains(&site);
+        setup_sites.extend(is_wanted.then_some(site));
+        is_wanted
+    };
+    turns.collect::<BTreeSet<_>>().into_iter().rev().filter(wanted).collect()
 }

@@ -6,7 +6,10 @@ mod html;
 mod last_events;
 mod pcap;
 mod recorder;
+mod regions;
 mod rows;
+#[cfg(test)]
+mod tests;
 mod timeline;
 mod traffic;
 mod words;
@@ -17,10 +20,11 @@ use muslin::{
     AsyncEvent, Completion, Errno, LocalKey, Operation, QueuePairNumber, QueuePairState, RemoteKey,
 };
 
-use crate::{Caller, Fault, Finding, NicId, Span, Time, Touch};
+use crate::{Caller, Fault, Finding, NicId, Time, Touch};
 
 use captured::Captured;
 pub(crate) use recorder::Recorder;
+use regions::Spot;
 
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
@@ -57,12 +61,15 @@ impl Record {
 #[derive(Clone, Debug)]
 pub enum What {
     Registered {
+        region: u32,
         local: LocalKey,
         remote: RemoteKey,
-        address: u64,
         length: u64,
     },
-    Deregistered(LocalKey),
+    Deregistered {
+        region: Option<u32>,
+        key: LocalKey,
+    },
     Moved {
         queue_pair: QueuePairNumber,
         state: QueuePairState,
@@ -73,6 +80,9 @@ pub enum What {
         id: u64,
         operation: Operation,
         length: u64,
+        /// Of the first entry, if there is one.
+        local: Option<Spot>,
+        remote: Option<Spot>,
         signaled: bool,
         fenced: bool,
         inline: bool,
@@ -81,13 +91,15 @@ pub enum What {
         queue_pair: QueuePairNumber,
         id: u64,
         length: u64,
+        local: Option<Spot>,
     },
     SendRefused {
         queue_pair: QueuePairNumber,
         errno: Errno,
     },
     Touched {
-        span: Span,
+        spot: Spot,
+        length: u64,
         touch: Touch,
     },
     Sent(Arc<Captured>),

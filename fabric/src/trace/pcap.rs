@@ -152,3 +152,23 @@ fn word(byte: u8, number: u32) -> [u8; 4] {
 fn place(remote: RemoteAddress) -> impl Iterator<Item = u8> {
     remote.address.to_be_bytes().into_iter().chain(remote.key.0.to_be_bytes())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use super::*;
+
+    /// Scapy's RoCE layer gives the same bytes.
+    #[test]
+    fn a_send_of_ping_matches_the_test_vector() {
+        let [from, to] = [1, 2].map(|host| Ipv4Addr::new(192, 0, 2, host).to_ipv6_mapped());
+        let transport = b"\x04\x00\xff\xff\x00\x00\x00\x11\x80\x00\x00\x01ping";
+        let (_, bytes) = datagram(from, to, 0xc000, transport);
+        assert_eq!(
+            bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>(),
+            "45000030000040004011b6b9c0000201c0000202c00012b7001c0000\
+             0400ffff000000118000000170696e670b752629"
+        );
+    }
+}

@@ -3,11 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use muslin::{Operation, RemoteAddress, Sge};
+
+use super::regions::{Regions, Spot};
 use super::{Captured, Record, Trace, What};
 use crate::memory::total_length;
-use crate::observe::Observation;
-use crate::queue_pair::Source;
-use crate::{Caller, Fault, NicId, Time};
+use crate::observe::{Observation, Pair};
+use crate::queue_pair::{SendWork, Source};
+use crate::{Caller, Fault, NicId, Start, Time};
 
 const RECORDS_MAX: usize = 200_000;
 const PAYLOAD_BYTES_MAX: usize = 128 << 20;
@@ -24,6 +27,7 @@ pub(crate) struct Recorder {
     omitted: u64,
     /// How many records came before the first finding.
     first_finding: Option<u64>,
+    regions: Regions,
     pub(crate) held: bool,
 }
 
@@ -70,33 +74,28 @@ impl Recorder {
     pub(crate) fn observe(&mut self, time: Time, caller: Option<Caller>, seen: &Observation<'_>) {
         let (host, what) = match *seen {
             Observation::Registered { nic, local, remote, address, length, .. } => {
-                (nic, What::Registered { local, remote, address, length })
+                let region = self.regions.add(nic, local, remote, address, length);
+                (nic, What::Registered { region, local, remote, length })
             }
-            Observation::Deregistered { nic, key } => (nic, What::Deregistered(key)),
+            Observation::Deregistered { nic, key } => {
+                (nic, What::Deregistered { region: self.regions.remove(nic, key), key })
+            }
             Observation::Moved { pair, state } => {
                 (pair.nic, What::Moved { queue_pair: pair.number, state })
             }
             Observation::Destroyed(pair) => (pair.nic, What::Destroyed(pair.number)),
-            Observation::PostedSend { pair, work } => (
-                pair.nic,
-                What::PostedSend {
-                    queue_pair: pair.number,
-                    id: work.id,
-                    operation: work.operation,
-                    length: work.length,
-                    signaled: work.signaled,
-                    fenced: work.fenced,
-                    inline: matches!(work.source, Source::Inline(_)),
-                },
-            ),
-            Observation::PostedReceive { pair, id, entries } => (
-                pair.nic,
-                What::PostedReceive { queue_pair: pair.number, id, length: total_length(entries) },
-            ),
+            Observation::PostedSend { pair, work } => (pair.nic, self.posted(pair, work)),
+            Observation::PostedReceive { pair, id, entries } => {
+                let (length, local) = (total_length(entries), self.first_spot(entries));
+                (pair.nic, What::PostedReceive { queue_pair: pair.number, id, length, local })
+            }
             Observation::SendRefused { pair, errno } => {
                 (pair.nic, What::SendRefused { queue_pair: pair.number, errno })
             }
-            Observation::Touched { span, touch } => (span.nic, What::Touched { span, touch }),
+            Observation::Touched { span, touch } => {
+                let spot = self.regions.spot(span.key, span.address);
+                (span.nic, What::Touched { spot, length: span.length, touch })
+            }
             Observation::Sent { from, packet } => {
                 (packet.source.nic, What::Sent(Arc::new(Captured::new(from, packet))))
             }
@@ -110,9 +109,7 @@ impl Recorder {
             Observation::Polled { nic, entry } => (nic, What::Polled(entry.completion.into())),
             Observation::Raised { nic, event } => (nic, What::Raised(event)),
             Observation::Fault { fault, ended } => {
-                let caller = caller.filter(|_| matches!(fault, Fault::Call { .. }));
-                let what = What::Fault { fault: fault.clone(), ended };
-                return self.push(Record { time, host: host_of(fault), caller, what });
+                return self.push_fault(time, caller, fault, ended);
             }
             _ => return,
         };
@@ -128,13 +125,65 @@ impl Recorder {
         let caller = caller.filter(|caller| !by_nic && caller.host == host);
         self.push(Record { time, host: Some(host), caller, what });
     }
+
+    /// A packet sets its fault off, but the fault reads better first.
+    fn push_fault(
+        &mut self,
+        time: Time,
+        caller: Option<Caller>,
+        fault: &Fault<NicId>,
+        ended: bool,
+    ) {
+        let (host, caller, by_packet) = match fault {
+            Fault::Packet { packet, .. } => (packet.from, None, true),
+            Fault::Outage { outage, start, .. } => {
+                (outage.host().copied(), None, !ended && matches!(start, Start::On(_)))
+            }
+            Fault::Call { host, .. } => (Some(*host), caller, false),
+        };
+        self.push(Record { time, host, caller, what: What::Fault { fault: fault.clone(), ended } });
+        if let Some(before) = self.latest.len().checked_sub(2).filter(|_| by_packet && !self.held)
+            && matches!(self.latest[before].what, What::Sent(_))
+        {
+            self.latest.swap(before, before + 1);
+            if let Fault::Packet { .. } = fault {
+                self.latest[before].host = self.latest[before + 1].host;
+            }
+        }
+    }
+
+    fn posted(&self, pair: Pair, work: &SendWork) -> What {
+        let entries = match &work.source {
+            Source::Entries(entries) => Some(entries),
+            Source::Inline(_) => None,
+        };
+        What::PostedSend {
+            queue_pair: pair.number,
+            id: work.id,
+            operation: work.operation,
+            length: work.length,
+            local: entries.and_then(|entries| self.first_spot(entries)),
+            remote: target(work.operation)
+                .map(|target| self.regions.spot(target.key.0, target.address)),
+            signaled: work.signaled,
+            fenced: work.fenced,
+            inline: entries.is_none(),
+        }
+    }
+
+    fn first_spot(&self, entries: &[Sge]) -> Option<Spot> {
+        entries.first().map(|entry| self.regions.spot(entry.key.0, entry.address))
+    }
 }
 
-fn host_of(fault: &Fault<NicId>) -> Option<NicId> {
-    match fault {
-        Fault::Packet { packet, .. } => packet.from,
-        Fault::Outage { outage, .. } => outage.host().copied(),
-        Fault::Call { host, .. } => Some(*host),
+fn target(operation: Operation) -> Option<RemoteAddress> {
+    match operation {
+        Operation::Write(target)
+        | Operation::WriteWithImmediate(target, _)
+        | Operation::Read(target)
+        | Operation::CompareSwap { target, .. }
+        | Operation::FetchAdd { target, .. } => Some(target),
+        _ => None,
     }
 }
 

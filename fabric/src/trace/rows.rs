@@ -16,7 +16,7 @@ pub(super) enum Kind {
     /// Something that a NIC does in the normal course of things.
     Nic,
     Packet,
-    /// A packet that is resent, refused, late or doubled.
+    /// A packet that is resent, refused, held back or doubled.
     Hiccup,
     /// A packet that is lost or ignored.
     Loss,
@@ -88,18 +88,21 @@ impl Trace {
         let (fate, kind) = match burst.fate {
             Fate::Lost => (Some("LOST"), Kind::Loss),
             Fate::Ignored => (Some("IGNORED"), Kind::Loss),
-            Fate::Late => (Some("delayed"), Kind::Hiccup),
+            Fate::Held => (Some("delayed"), Kind::Hiccup),
+            Fate::Late => (Some("delayed"), Kind::Packet),
             Fate::InFlight => (Some("in flight"), Kind::Packet),
             Fate::Arrived => (None, Kind::Packet),
         };
-        let is_odd = burst.resent || burst.first.is_nak() || burst.arrival.is_some();
+        let is_odd = burst.arrival.map_or(burst.resent || burst.first.is_nak(), |arrival| {
+            arrival.is_copy || arrival.was_held
+        });
         let kind = if is_odd && kind == Kind::Packet { Kind::Hiccup } else { kind };
         let mut to = Some(burst.first.destination.nic);
-        if let Some(Arrival { flight, is_copy }) = burst.arrival {
+        if let Some(Arrival { flight, is_copy, .. }) = burst.arrival {
             let (from, flight) = (self.host_name(burst.first.source.nic), Time(flight).elapsed());
             words.action =
                 format!("{} {}", if is_copy { "duplicate" } else { "late" }, words.action);
-            words.details += &format!(" arrives from {from} after {flight:.3?}");
+            words.details += &format!(" from {from} after {flight:.3?}");
             to = None;
         }
         let remark =

@@ -6,7 +6,7 @@ use super::{Trace, What};
 use crate::{Caller, NicId, Time};
 
 /// One long event must not push every source out of sight.
-const EVENT_WIDTH_MAX: usize = 72;
+const EVENT_WIDTH_MAX: usize = 80;
 const PATH_MAX: usize = 200;
 
 /// The cells of one line.

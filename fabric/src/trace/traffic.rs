@@ -8,14 +8,17 @@ use rustc_hash::FxHashMap;
 use super::captured::End;
 use super::{Captured, Record, What};
 use crate::packet::Body;
-use crate::{Time, psn};
+use crate::{Fault, Mishap, Time, psn};
 
-/// A flight of more nanoseconds than this is not the wire's own doing.
-const LATE_NS: u64 = 3_000;
+/// A flight of more nanoseconds than this is worth telling.
+const LATE_NS: u64 = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Fate {
     Arrived,
+    /// A fault held it back.
+    Held,
+    /// It was slow for another reason, such as a stalled NIC.
     Late,
     Lost,
     /// It arrived, and no queue pair was there to take it.
@@ -40,12 +43,14 @@ pub(super) struct Burst<'a> {
 pub(super) struct Arrival {
     pub(super) flight: u64,
     pub(super) is_copy: bool,
+    pub(super) was_held: bool,
 }
 
 struct Flight<'a> {
     packet: &'a Captured,
     sent: Time,
     fate: Fate,
+    held: bool,
     arrivals: u32,
 }
 
@@ -62,15 +67,19 @@ pub(super) fn bursts(records: &[Record]) -> FxHashMap<usize, Burst<'_>> {
             What::Arrived { serial, accepted } => {
                 let Some(flight) = flights.get_mut(serial) else { continue };
                 flight.arrivals += 1;
-                let arrival =
-                    Arrival { flight: record.time - flight.sent, is_copy: flight.arrivals > 1 };
-                if !arrival.is_copy && flight.fate != Fate::Late {
+                let arrival = Arrival {
+                    flight: record.time - flight.sent,
+                    is_copy: flight.arrivals > 1,
+                    was_held: flight.held,
+                };
+                if !arrival.is_copy && !matches!(flight.fate, Fate::Held | Fate::Late) {
                     continue;
                 }
                 let fate = if *accepted { Fate::Arrived } else { Fate::Ignored };
                 Burst::of(flight.packet, fate, false, Some(arrival))
             }
-            What::Moved { queue_pair, state: QueuePairState::Reset } => {
+            // Each connection passes this state, and numbers its packets afresh.
+            What::Moved { queue_pair, state: QueuePairState::Init } => {
                 record.host.inspect(|&nic| newest.forget((nic, *queue_pair)));
                 continue;
             }
@@ -96,26 +105,41 @@ pub(super) fn bursts(records: &[Record]) -> FxHashMap<usize, Burst<'_>> {
 }
 
 fn flights(records: &[Record]) -> FxHashMap<u64, Flight<'_>> {
-    let mut flights = FxHashMap::default();
+    let (mut flights, mut holds_next) = (FxHashMap::default(), false);
     for Record { time, what, .. } in records {
-        if let What::Sent(packet) = what {
-            flights.insert(
-                packet.serial,
-                Flight { packet, sent: *time, fate: Fate::InFlight, arrivals: 0 },
-            );
-        } else if let What::Lost { serial } | What::Arrived { serial, .. } = what
-            && let Some(flight) = flights.get_mut(serial)
-            && matches!(flight.fate, Fate::InFlight | Fate::Lost)
-        {
-            flight.fate = match what {
+        match what {
+            What::Sent(packet) => {
+                let (sent, held) = (*time, std::mem::take(&mut holds_next));
+                flights.insert(
+                    packet.serial,
+                    Flight { packet, sent, fate: Fate::InFlight, held, arrivals: 0 },
+                );
+            }
+            What::Fault { fault: Fault::Packet { mishap, .. }, .. } => {
+                holds_next = matches!(mishap, Mishap::Delay(_) | Mishap::Reorder(_));
+            }
+            What::Lost { serial } | What::Arrived { serial, .. } => {
+                flights.entry(*serial).and_modify(|flight| flight.end(*time, what));
+            }
+            _ => {}
+        }
+    }
+    flights
+}
+
+impl Flight<'_> {
+    /// Of a packet and its copy, the first to arrive counts.
+    fn end(&mut self, time: Time, what: &What) {
+        if matches!(self.fate, Fate::InFlight | Fate::Lost) {
+            self.fate = match what {
                 What::Lost { .. } => Fate::Lost,
-                _ if *time - flight.sent > LATE_NS => Fate::Late,
+                _ if self.held => Fate::Held,
+                _ if time - self.sent > LATE_NS => Fate::Late,
                 What::Arrived { accepted: false, .. } => Fate::Ignored,
                 _ => Fate::Arrived,
             };
         }
     }
-    flights
 }
 
 impl<'a> Burst<'a> {

@@ -1,8 +1,8 @@
 //! Records and packets in the words of verbs.
 
-use muslin::{Completion, CompletionOpcode, CompletionStatus, Operation, RemoteAddress};
+use muslin::{Completion, CompletionOpcode, CompletionStatus, Operation};
 
-use super::{Captured, Trace, What};
+use super::{Captured, Spot, Trace, What};
 use crate::packet::{Atomic, Body, Part, Syndrome};
 use crate::{NicId, Touch};
 
@@ -37,7 +37,7 @@ impl Trace {
             .map_or_else(|| nic.ipv4().to_string(), |name| one_line(name, NAME_MAX))
     }
 
-    /// Ids are the user's own numbers, and are left out unless `with_ids`.
+    /// Without `with_ids` it leaves out request ids, and the messages of findings, which quote them.
     pub(super) fn words(&self, what: &What, with_ids: bool) -> Words {
         let request = |queue_pair, id| match with_ids {
             true => format!("qp={queue_pair} id={id}"),
@@ -51,36 +51,51 @@ impl Trace {
             )
         };
         match what {
-            What::Registered { local, remote, address, length } => Words::new(
-                "reg_mr",
-                format!("{length} B addr={address:#x} lkey={local} rkey={remote}"),
+            What::Registered { region, local, remote, length } => {
+                Words::new("reg_mr", format!("mr{region} {length} B lkey={local} rkey={remote}"))
+            }
+            What::Deregistered { region, key } => Words::new(
+                "dereg_mr",
+                region.map_or_else(|| format!("lkey={key}"), |region| format!("mr{region}")),
             ),
-            What::Deregistered(key) => Words::new("dereg_mr", format!("lkey={key}")),
             What::Moved { queue_pair, state } => {
                 Words::new(format!("state {state}"), format!("qp={queue_pair}"))
             }
             What::Destroyed(queue_pair) => Words::new("destroy_qp", format!("qp={queue_pair}")),
-            What::PostedSend { queue_pair, id, operation, length, signaled, fenced, inline } => {
+            What::PostedSend {
+                queue_pair,
+                id,
+                operation,
+                length,
+                local,
+                remote,
+                signaled,
+                fenced,
+                inline,
+            } => {
                 let (name, operands) = operation_words(operation);
+                let places = match operation.fetches() {
+                    true => self.spot(" from", *remote, true) + &self.spot(" to", *local, false),
+                    false => self.spot(" from", *local, false) + &self.spot(" to", *remote, true),
+                };
                 let flags = [(signaled, " signaled"), (fenced, " fenced"), (inline, " inline")];
                 let flags: String =
                     flags.iter().filter(|flag| *flag.0).map(|flag| flag.1).collect();
-                let request = request(*queue_pair, *id);
-                Words::new(
-                    format!("post_send {name}"),
-                    format!("{request} {length} B{operands}{flags}"),
-                )
+                let details =
+                    format!("{} {length} B{places}{operands}{flags}", request(*queue_pair, *id));
+                Words::new(format!("post_send {name}"), details)
             }
-            What::PostedReceive { queue_pair, id, length } => {
-                Words::new("post_recv", format!("{} {length} B", request(*queue_pair, *id)))
+            What::PostedReceive { queue_pair, id, length, local } => {
+                let place = self.spot(" to", *local, false);
+                Words::new("post_recv", format!("{} {length} B{place}", request(*queue_pair, *id)))
             }
             What::SendRefused { queue_pair, errno } => {
                 let errno = errno.name().map_or_else(|| errno.code().to_string(), str::to_owned);
                 Words::new(format!("post_send fails with {errno}"), format!("qp={queue_pair}"))
             }
-            What::Touched { span, touch } => Words::new(
+            What::Touched { spot, length, touch } => Words::new(
                 touch_name(*touch),
-                format!("{} B addr={:#x}", span.length, span.address),
+                format!("{length} B{}", self.spot(" at", Some(*spot), false)),
             ),
             What::Sent(packet) => packet_words(packet, packet, packet.payload.len()),
             What::Lost { serial } => Words::new("loses", format!("packet {serial}")),
@@ -108,6 +123,19 @@ impl Trace {
                 Words::new("takes", format!("out-of-band message {serial}"))
             }
             What::Note(note) => Words::new(one_line(note, TEXT_MAX), ""),
+        }
+    }
+
+    fn spot(&self, lead: &str, spot: Option<Spot>, is_remote: bool) -> String {
+        match spot {
+            None => String::new(),
+            Some(Spot::In { nic, region, offset }) if is_remote => {
+                format!("{lead} {}:mr{region}+{offset}", self.host_name(nic))
+            }
+            Some(Spot::In { region, offset, .. }) => format!("{lead} mr{region}+{offset}"),
+            Some(Spot::Unknown { key, address }) => {
+                format!("{lead} {address:#x} {}={key:#x}", if is_remote { "rkey" } else { "lkey" })
+            }
         }
     }
 }
@@ -160,7 +188,7 @@ fn outcome(completion: &Completion) -> (&'static str, String) {
         _ => format!(" {} B", completion.length()),
     };
     fields.extend(completion.immediate().map(|immediate| format!(" imm={immediate}")));
-    (short(completion.opcode().name(), "IBV_WC_"), fields)
+    (short(completion.opcode().name(), "IBV_WC_").trim_start_matches("RDMA_"), fields)
 }
 
 fn short(name: Option<&'static str>, prefix: &str) -> &'static str {
@@ -168,19 +196,16 @@ fn short(name: Option<&'static str>, prefix: &str) -> &'static str {
 }
 
 fn operation_words(operation: &Operation) -> (&'static str, String) {
-    let at = |remote: RemoteAddress| format!(" raddr={:#x}", remote.address);
     match *operation {
         Operation::Send => ("SEND", String::new()),
         Operation::SendWithImmediate(word) => ("SEND", format!(" imm={word}")),
-        Operation::Write(target) => ("RDMA_WRITE", at(target)),
-        Operation::WriteWithImmediate(target, word) => {
-            ("RDMA_WRITE", format!("{} imm={word}", at(target)))
+        Operation::Write(_) => ("WRITE", String::new()),
+        Operation::WriteWithImmediate(_, word) => ("WRITE", format!(" imm={word}")),
+        Operation::Read(_) => ("READ", String::new()),
+        Operation::CompareSwap { compare, swap, .. } => {
+            ("COMP_SWAP", format!(" compare={compare} swap={swap}"))
         }
-        Operation::Read(source) => ("RDMA_READ", at(source)),
-        Operation::CompareSwap { target, compare, swap } => {
-            ("COMP_SWAP", format!("{} compare={compare} swap={swap}", at(target)))
-        }
-        Operation::FetchAdd { target, add } => ("FETCH_ADD", format!("{} add={add}", at(target))),
+        Operation::FetchAdd { add, .. } => ("FETCH_ADD", format!(" add={add}")),
         _ => ("UNKNOWN", String::new()),
     }
 }

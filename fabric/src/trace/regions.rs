@@ -1,0 +1,75 @@
+//! Names places in registered memory by region and offset, which people can follow.
+
+use muslin::{LocalKey, RemoteKey};
+use rustc_hash::FxHashMap;
+
+use crate::NicId;
+
+/// Where some bytes start.
+#[derive(Clone, Copy, Debug)]
+pub enum Spot {
+    /// Each NIC's regions count from 0, in the order of their registration.
+    In { nic: NicId, region: u32, offset: u64 },
+    /// The recording knows no live region with this key and address.
+    Unknown { key: u32, address: u64 },
+}
+
+#[derive(Clone, Copy)]
+struct Region {
+    nic: NicId,
+    number: u32,
+    address: u64,
+    length: u64,
+    remote: RemoteKey,
+}
+
+#[derive(Default)]
+pub(super) struct Regions {
+    /// Under both of their keys. Two NICs may give out the same key.
+    by_key: FxHashMap<u32, Vec<Region>>,
+    registered: FxHashMap<NicId, u32>,
+}
+
+impl Regions {
+    /// Gives the new region's number.
+    pub(super) fn add(
+        &mut self,
+        nic: NicId,
+        local: LocalKey,
+        remote: RemoteKey,
+        address: u64,
+        length: u64,
+    ) -> u32 {
+        let count = self.registered.entry(nic).or_default();
+        let region = Region { nic, number: *count, address, length, remote };
+        *count = count.wrapping_add(1);
+        for key in [local.0, remote.0] {
+            self.by_key.entry(key).or_default().push(region);
+        }
+        region.number
+    }
+
+    /// Gives the region's number, unless it is older than the recording.
+    pub(super) fn remove(&mut self, nic: NicId, local: LocalKey) -> Option<u32> {
+        let region = self.take(nic, local.0)?;
+        self.take(nic, region.remote.0);
+        Some(region.number)
+    }
+
+    pub(super) fn spot(&self, key: u32, address: u64) -> Spot {
+        let found = self.by_key.get(&key).into_iter().flatten().find_map(|region| {
+            let offset = address.checked_sub(region.address).filter(|&at| at <= region.length)?;
+            Some(Spot::In { nic: region.nic, region: region.number, offset })
+        });
+        found.unwrap_or(Spot::Unknown { key, address })
+    }
+
+    fn take(&mut self, nic: NicId, key: u32) -> Option<Region> {
+        let regions = self.by_key.get_mut(&key)?;
+        let region = regions.remove(regions.iter().position(|region| region.nic == nic)?);
+        if regions.is_empty() {
+            self.by_key.remove(&key);
+        }
+        Some(region)
+    }
+}
