@@ -181,7 +181,10 @@ impl Hardware {
         if !std::mem::replace(&mut queue.overrun, true) {
             let (context, subject) = (queue.context, EventSubject::CompletionQueue(queue.name));
             self.raise(context, EventKind::CompletionQueueError, subject);
-            self.observe(Observation::Overrun(id));
+            // A crash flushes queues that no program will look at again.
+            if !self.nics[self.queues[id].nic.index()].health.crashed {
+                self.observe(Observation::Overrun(id));
+            }
         }
         // The queue pair that lost the completion is in the middle of a step.
         self.agenda.push(self.agenda.now(), Event::Overrun(id));

@@ -16,7 +16,7 @@ use crate::hardware::Hardware;
 use crate::packet::Packet;
 use crate::queue_pair::SendWork;
 use crate::trace::{Record, Recorder, Trace, What};
-use crate::{Fabric, Fault, NicId, QueueId, QueuePairId};
+use crate::{Fabric, Fault, NicId, QueueId, QueuePairId, QueuePairSpec};
 
 /// A thread of a program, at one of its lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,8 +91,7 @@ pub(crate) enum Observation<'a> {
     Overrun(QueueId),
     Created {
         pair: Pair,
-        send_completions: QueueId,
-        signal_all: bool,
+        spec: &'a QueuePairSpec,
     },
     /// A queue pair has been given its peer, which may not exist.
     Aimed {

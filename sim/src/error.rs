@@ -14,7 +14,8 @@ pub enum RunError {
     Stuck {
         /// Who waits for what, and where.
         report: String,
-        /// The rules that were broken on the way there, or else `deadlock`.
+        /// The rules that were broken on the way there, or else `deadlock`, unless a fault holds
+        /// the world up.
         findings: Vec<Finding>,
     },
     /// The checker found misuse.

@@ -4,6 +4,9 @@ use std::fmt;
 
 use crate::Caller;
 
+/// One mistake often has many echoes, and only the first few help.
+const FINDINGS_MAX: usize = 16;
+
 macro_rules! rules {
     ($($rule:ident, $name:literal, $summary:literal, $fix:literal;)+) => {
         /// A kind of misuse that the checker reports. Its name never changes.
@@ -36,14 +39,15 @@ macro_rules! rules {
 
 rules! {
     BufferReused, "buffer-reused", "a store to memory that a posted request still owns.",
-    "poll the request's completion, or a later one of its queue, before you store; or post the \
-     data inline, or give each request its own buffer";
+    "poll the request's completion, or a later one of its queue, before you store; or give each \
+     request its own buffer; a short send or write can go inline";
     ReadTooEarly, "read-too-early", "a read of bytes that no completion or flag has ordered.",
     "first poll the completion that covers these bytes, or `load_acquire` a flag that a later \
-     request on the same queue pair sets; if you check the bytes yourself, use `read_racy`";
-    WriteRace, "write-race", "a store against a peer's operation that is still outstanding.",
-    "wait until the peer says that it is done (after a read, with a fence); if readers check the \
-     bytes themselves, use `write_racy`";
+     request on the same queue pair sets, and free the buffer only after the read; if you check \
+     the bytes yourself, use `read_racy`";
+    WriteRace, "write-race", "a store that nothing orders with a peer's one-sided request.",
+    "store before you tell the peer to go ahead, or after it says that it is done (behind a read, \
+     with a fence); if readers check the bytes themselves, use `write_racy`";
     DeregisteredInFlight, "deregistered-in-flight", "a region went while a request needed it.",
     "keep the region until every request that uses it has completed, or destroy the queue pair \
      first";
@@ -117,11 +121,46 @@ impl Finding {
         })
     }
 
-    /// Whether it is the same mistake, made again.
-    pub(super) fn repeats(&self, other: &Self) -> bool {
-        let sites = |finding: &Self| {
-            finding.places.iter().map(|place| place.caller.site).collect::<Vec<_>>()
-        };
-        self.rule == other.rule && sites(self) == sites(other)
+    /// Whether it is the same mistake, made again or by another host.
+    fn repeats(&self, other: &Self) -> bool {
+        let site = |place: &Place| place.caller.site;
+        self.rule == other.rule && self.places.iter().map(site).eq(other.places.iter().map(site))
+    }
+}
+
+/// The findings of a run, each once.
+#[derive(Default)]
+pub(super) struct Findings {
+    pub(super) allowed: Vec<Rule>,
+    /// Set while threads are unwound, when nothing that they do is their program's fault.
+    pub(super) muted: bool,
+    found: Vec<Finding>,
+    recorded: usize,
+}
+
+impl Findings {
+    /// `describe` is not called for a rule that is off, which may be broken in a hot loop.
+    #[cold]
+    pub(super) fn add(&mut self, rule: Rule, describe: impl FnOnce() -> Finding) {
+        if self.muted || self.allowed.contains(&rule) || self.found.len() == FINDINGS_MAX {
+            return;
+        }
+        let finding = describe();
+        if !self.found.iter().any(|earlier| finding.repeats(earlier)) {
+            self.found.push(finding);
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.found.is_empty()
+    }
+
+    pub(super) fn unrecorded(&mut self) -> &[Finding] {
+        &self.found[std::mem::replace(&mut self.recorded, self.found.len())..]
+    }
+
+    pub(super) fn take(&mut self) -> Vec<Finding> {
+        self.recorded = 0;
+        std::mem::take(&mut self.found)
     }
 }

@@ -4,82 +4,102 @@
 //! flag teaches a thread facts about a queue pair, and messages, locks and flags pass them on. An
 //! access is judged against those facts, so its verdict does not hang on a lucky schedule.
 
+mod claim;
+mod connection;
+mod deregistration;
 mod finding;
+mod flags;
 mod knowledge;
-mod lifetime;
 mod memory;
 mod queues;
+mod ranges;
+mod receives;
 mod request;
+mod sends;
 mod shadow;
 
-use std::rc::Rc;
-
-use muslin::{Access, Errno};
+use muslin::{AsyncEvent, CompletionStatus, Errno, EventKind, EventSubject, QueuePairState};
 use rustc_hash::FxHashMap;
 use slotmap::SecondaryMap;
 
+use crate::completion::Entry;
 use crate::observe::Observation;
 use crate::queue_pair::Slot;
 use crate::{Caller, Fabric, NicId, QueueId, QueuePairId};
-use queues::{Connection, Queue};
+use connection::Connection;
+use deregistration::Suspicion;
+use finding::Findings;
+use queues::Queue;
+use receives::Receives;
+use sends::Sends;
 use shadow::Shadow;
 
 pub use finding::{Finding, Place, Rule};
 pub use knowledge::Knowledge;
 pub(crate) use request::Tag;
 
-/// One mistake often has many echoes, and only the first few help.
-const FINDINGS_MAX: usize = 16;
-
 #[derive(Default)]
 pub(crate) struct Checker {
     places_in_order: bool,
-    allowed: Vec<Rule>,
-    /// Set while threads are unwound, when nothing that they do is their program's fault.
-    muted: bool,
     /// That of the thread which is running.
     knowledge: Knowledge,
+    /// Counts the program's accesses to registered memory.
+    tick: u64,
     regions: FxHashMap<(NicId, u32), Shadow>,
     connections: SecondaryMap<QueuePairId, Connection>,
     queues: SecondaryMap<QueueId, Queue>,
     serials: u32,
-    findings: Vec<Finding>,
-    recorded: usize,
+    suspicions: Vec<Suspicion>,
+    findings: Findings,
 }
 
 impl Checker {
     /// The findings that have come since this was last asked.
     pub(crate) fn unrecorded(&mut self) -> &[Finding] {
-        &self.findings[std::mem::replace(&mut self.recorded, self.findings.len())..]
+        self.findings.unrecorded()
     }
 
     pub(crate) fn observe(&mut self, caller: Option<Caller>, seen: &Observation<'_>) {
         match *seen {
-            Observation::Registered { nic, local, address, access, .. } => {
-                let relaxed = access.contains(Access::RELAXED_ORDERING);
-                self.regions.insert((nic, local.0 >> 8), Shadow::new(local, address, relaxed));
+            Observation::Registered { nic, local, remote, address, length, access } => {
+                let shadow = Shadow::new((local, remote), address..address + length, access);
+                self.regions.insert((nic, local.0 >> 8), shadow);
             }
             Observation::Deregistered { nic, key } => self.on_deregistered(caller, nic, key),
             Observation::QueueCreated { id, name, capacity } => {
-                self.queues.insert(id, Queue { name, capacity, created_by: caller, promised: 0 });
+                self.queues.insert(id, Queue::new(name, capacity, caller));
             }
             Observation::QueueDestroyed(id) => drop(self.queues.remove(id)),
             Observation::Overrun(id) => self.on_overrun(id),
-            Observation::Created { pair, send_completions, signal_all } => {
+            Observation::Created { pair, spec } => {
                 self.serials += 1;
-                let connection = Connection::new(pair, self.serials, send_completions, signal_all);
+                let sends = Sends::new(spec.send_completions, spec.signal_all);
+                let receives = Receives::new(spec.receive_completions);
+                let connection = Connection::new(pair, self.serials, sends, receives);
                 self.connections.insert(pair.id, connection);
             }
             Observation::Aimed { pair, peer, mtu } => self.on_aimed(caller, pair.id, peer, mtu),
-            Observation::Moved { pair, state } => self.on_moved(caller, pair.id, state),
+            Observation::Moved { pair, state } => self.on_moved(caller.is_some(), pair.id, state),
             Observation::Destroyed(pair) => {
-                self.on_moved(caller, pair.id, muslin::QueuePairState::Reset);
+                self.on_moved(true, pair.id, QueuePairState::Reset);
                 self.connections.remove(pair.id);
             }
+            Observation::Raised {
+                nic,
+                event:
+                    AsyncEvent {
+                        kind: EventKind::CommunicationEstablished,
+                        subject: EventSubject::QueuePair(number),
+                        ..
+                    },
+            } => self.on_established(nic, number),
             Observation::PostedSend { pair, work } => {
                 if let Some(request) = &work.tag.0 {
                     self.on_posted(pair.id, work, request);
                 }
+            }
+            Observation::PostedReceive { pair, entries, .. } => {
+                self.on_posted_receive(caller, pair.id, entries)
             }
             Observation::SendRefused { pair, errno: Errno::ENOMEM } => {
                 self.on_send_queue_full(caller, pair.id)
@@ -88,37 +108,48 @@ impl Checker {
                 self.on_finished(request, status)
             }
             Observation::Placed { by, tag: Tag(Some(request)), span, offset, is_result } => {
-                let by = Rc::clone(&self.connections[by].running);
-                self.on_placed(request, span, offset, by, is_result);
+                self.on_placed(by, request, span, offset, is_result)
             }
             Observation::Fetched { tag: Tag(Some(request)), span } => {
                 self.on_fetched(request, span)
             }
-            Observation::Polled { entry, .. } => match (&entry.tag.0, entry.slot) {
-                (Some(request), Slot::Send(_)) => self.on_polled_send(entry.queue_pair, request),
-                (Some(message), Slot::Receive(_)) => self.on_polled_receive(message),
-                (None, _) => {}
-            },
-            Observation::Touched { span, touch } => self.on_touch(caller, span, touch),
+            Observation::Polled { entry, .. } => self.on_polled(caller, entry),
+            Observation::Touched { span, touch } => {
+                if let Some(caller) = caller {
+                    self.on_touch(caller, span, touch);
+                }
+            }
             _ => {}
         }
     }
 
-    fn report_if(&mut self, finding: Option<Finding>) {
-        if let Some(finding) = finding {
-            self.report(finding);
+    fn on_polled(&mut self, caller: Option<Caller>, entry: &Entry) {
+        match (entry.slot, entry.tag.0.as_deref()) {
+            (Slot::Send(_), Some(request)) => self.on_polled_send(caller, request),
+            (Slot::Send(_), None) => {}
+            (Slot::Receive(_), message) => {
+                let status = CompletionStatus::from_code(entry.completion.status);
+                self.on_polled_receive(caller, entry.queue_pair, message, status);
+            }
+        }
+        if let Some(caller) = caller {
+            self.review_suspicions(caller);
         }
     }
 
-    #[cold]
-    fn report(&mut self, finding: Finding) {
-        if !self.muted
-            && !self.allowed.contains(&finding.rule)
-            && self.findings.len() < FINDINGS_MAX
-            && !self.findings.iter().any(|earlier| finding.repeats(earlier))
-        {
-            self.findings.push(finding);
-        }
+    fn report_unreceived(&mut self, id: QueuePairId, peer: QueuePairId) {
+        let mut waiting = self.connections[id].sends.unreaped.iter();
+        let Some(request) = waiting.find(|it| it.is_outstanding() && it.takes_receive()) else {
+            return;
+        };
+        let peer = &self.connections[peer];
+        self.findings.add(Rule::ReceiverNotReady, || {
+            let (kind, number) = (request.kind(), peer.life.pair.number);
+            let message =
+                format!("a {kind} waits for ever for the peer to post a receive on qp={number}");
+            let finding = Finding::new(Rule::ReceiverNotReady, message);
+            finding.at(request.caller, request.role()).at(peer.setup.aimed_by, "connects")
+        });
     }
 }
 
@@ -135,12 +166,12 @@ impl Fabric {
     }
 
     pub fn allow(&mut self, rule: Rule) {
-        self.with_checker(|checker| checker.allowed.push(rule));
+        self.with_checker(|checker| checker.findings.allowed.push(rule));
     }
 
     #[inline]
     pub fn mute_checker(&mut self, muted: bool) {
-        self.with_checker(|checker| checker.muted = muted);
+        self.with_checker(|checker| checker.findings.muted = muted);
     }
 
     /// Exchanges the running thread's knowledge with `other`, as threads switch.
@@ -158,42 +189,37 @@ impl Fabric {
     /// Teaches the running thread.
     #[inline]
     pub fn learn(&mut self, knowledge: &Knowledge) {
-        self.with_checker(|checker| checker.knowledge.join(knowledge));
+        let caller = self.hardware.observers.caller;
+        self.with_checker(|checker| {
+            checker.knowledge.join(knowledge);
+            if let Some(caller) = caller {
+                checker.review_suspicions(caller);
+            }
+        });
+        self.hardware.record_findings();
     }
 
     /// Adds a finding that only the driver can make.
     pub fn report(&mut self, finding: Finding) {
-        self.with_checker(|checker| checker.report(finding));
+        self.with_checker(|checker| checker.findings.add(finding.rule, || finding));
         self.hardware.record_findings();
     }
 
-    /// Reports what only a stuck world shows: messages that will never find a receive, and regions
-    /// that went under a request of a connection which is still in use.
+    /// Reports what only a stuck world shows: messages that will never find a receive, and requests
+    /// that failed for want of their region.
     pub fn report_stalls(&mut self) {
-        let waiting: Vec<_> = self.stalls().filter(|stall| stall.lacks_receive).collect();
-        self.with_checker(|checker| {
-            let suspicions = checker
-                .connections
-                .values_mut()
-                .filter_map(|connection| connection.suspicion.take());
-            for finding in suspicions.collect::<Vec<_>>() {
-                checker.report(finding);
+        self.with_checker(Checker::review_harmful_suspicions);
+        for stall in self.stalls().filter(|stall| stall.lacks_receive).collect::<Vec<_>>() {
+            let Some(checker) = &mut self.hardware.observers.checker else { return };
+            // A host that is paused would have posted one.
+            if let Some(peer) = checker.connections[stall.id].partner
+                && !self.hardware.nics[checker.connections[peer].life.pair.nic.index()]
+                    .health
+                    .paused
+            {
+                checker.report_unreceived(stall.id, peer);
             }
-            for stall in waiting {
-                let connection = &checker.connections[stall.id];
-                let Some(request) =
-                    connection.unreaped.iter().find(|request| request.is_outstanding())
-                else {
-                    continue;
-                };
-                let peer = connection.peer.and_then(|peer| checker.connections.get(peer));
-                let message =
-                    format!("a {} waits for ever for the peer to post a receive", request.kind());
-                let finding = Finding::new(Rule::ReceiverNotReady, message)
-                    .at(request.caller, request.role());
-                checker.report(finding.at(peer.and_then(|peer| peer.aimed_by), "connects"));
-            }
-        });
+        }
         self.hardware.record_findings();
     }
 
@@ -203,11 +229,7 @@ impl Fabric {
 
     /// Hands over the findings so far.
     pub fn take_findings(&mut self) -> Vec<Finding> {
-        self.with_checker(|checker| {
-            checker.recorded = 0;
-            std::mem::take(&mut checker.findings)
-        })
-        .unwrap_or_default()
+        self.with_checker(|checker| checker.findings.take()).unwrap_or_default()
     }
 
     #[inline]

@@ -2,12 +2,15 @@
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
+use std::ops::Range;
 use std::rc::Rc;
 
-use muslin::{CompletionStatus, Operation, QueuePairNumber};
+use muslin::{CompletionStatus, Operation};
+use smallvec::SmallVec;
 
-use super::knowledge::{Knowledge, Position};
-use crate::{Caller, QueuePairId};
+use super::connection::Life;
+use super::knowledge::{Fact, Knowledge, Stamp};
+use crate::{Caller, Span};
 
 /// What the model carries for the checker, and never looks into. Empty while the checker is off.
 #[derive(Clone, Default)]
@@ -19,71 +22,109 @@ impl fmt::Debug for Tag {
     }
 }
 
-/// Whether a queue pair still runs. Once it has stopped, its NIC moves no more bytes for it.
-pub(super) type Running = Rc<Cell<bool>>;
-
 pub(super) struct Request {
-    /// Its queue pair's serial number, and its own place in that queue.
-    pub(super) pair: u32,
+    /// Its queue pair.
+    pub(super) life: Rc<Life>,
+    /// Counts from 1, and goes on across resets.
     pub(super) sequence: u64,
-    pub(super) queue_pair: QueuePairId,
-    pub(super) number: QueuePairNumber,
     pub(super) operation: Operation,
     pub(super) length: u64,
     pub(super) signaled: bool,
     pub(super) caller: Option<Caller>,
+    /// Its source, if it is a write of one word.
+    pub(super) counter: Option<Span>,
     /// What the poster knew, which the peer learns with the message.
-    pub(super) carried: RefCell<Knowledge>,
-    /// What a read or an atomic learnt from the memory that it fetched.
-    pub(super) fetched: RefCell<Knowledge>,
+    pub(super) carried: Knowledge,
+    pub(super) progress: Progress,
+}
+
+/// What has become of a request. A thread knows none of this until it is taught.
+#[derive(Default)]
+pub(super) struct Progress {
     /// How it ended at the requester. A request that is discarded counts as flushed.
     pub(super) outcome: Cell<Option<CompletionStatus>>,
-    /// Whether a completion that covers it has been polled.
+    /// Whether any thread has polled a completion that covers it.
     pub(super) reaped: Cell<bool>,
-    /// How many of its bytes are in memory.
+    /// How many of its bytes are in the peer's memory.
     pub(super) placed: Cell<u64>,
-    /// Whether it is so short that one acquiring load has seen all of it.
-    pub(super) acquired: Cell<bool>,
-    /// Who deregistered the peer's region under it.
-    pub(super) target_deregistered: Cell<Option<Caller>>,
+    /// What its success teaches: all that was released where it fetched, or known where its
+    /// receive was posted.
+    pub(super) answer: RefCell<Knowledge>,
+    /// Acquiring loads, and the bytes of the message or result that each proved to be there.
+    witnesses: RefCell<SmallVec<[(Stamp, Range<u64>); 1]>>,
 }
 
 impl Request {
-    pub(super) fn is_outstanding(&self) -> bool {
-        self.outcome.get().is_none()
-    }
-
     pub(super) fn is_atomic(&self) -> bool {
         matches!(self.operation, Operation::CompareSwap { .. } | Operation::FetchAdd { .. })
     }
 
-    /// Whether `knowledge` has the first `bytes` of its message in the peer's memory. This is the
-    /// table "When a write may be read".
-    pub(super) fn has_landed(&self, knowledge: &Knowledge, bytes: u32, relaxed: bool) -> bool {
-        let facts = knowledge.of(self.pair);
-        let by_own_flag =
-            facts.landed.request == self.sequence && facts.landed.bytes != Position::WHOLE;
-        self.acquired.get()
-            || facts.flushed >= self.sequence
-            || facts.landed >= Position { request: self.sequence, bytes }
-                && (!relaxed || by_own_flag)
+    pub(super) fn is_send(&self) -> bool {
+        matches!(self.operation, Operation::Send | Operation::SendWithImmediate(_))
     }
 
-    pub(super) fn has_completed(&self, knowledge: &Knowledge) -> bool {
-        knowledge.of(self.pair).completed >= self.sequence
+    pub(super) fn takes_receive(&self) -> bool {
+        self.is_send() || matches!(self.operation, Operation::WriteWithImmediate(..))
     }
 
-    /// Whether its local memory is still the NIC's, for all that `knowledge` can tell.
-    ///
-    /// A message that has landed may be read again for a resend, but the peer ignores that.
-    pub(super) fn owns_local_memory(&self, knowledge: &Knowledge) -> bool {
-        let is_dead = self.outcome.get().is_some_and(|status| status != CompletionStatus::Success);
-        let is_through = if self.operation.fetches() {
-            self.acquired.get()
-        } else {
-            self.has_landed(knowledge, self.length as u32, false)
-        };
-        !(self.reaped.get() || is_dead || is_through)
+    pub(super) fn is_outstanding(&self) -> bool {
+        self.progress.outcome.get().is_none()
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.progress.outcome.get().is_some_and(|status| status != CompletionStatus::Success)
+    }
+
+    /// Whether no word of its success will come, as after a crash. The peer need not wait for any.
+    pub(super) fn is_given_up(&self) -> bool {
+        self.has_failed() || !(self.life.is_running() || self.progress.reaped.get())
+    }
+
+    pub(super) fn is_known(&self, fact: Fact, knowledge: &Knowledge) -> bool {
+        knowledge.has(self.life.serial, fact, self.sequence)
+    }
+
+    pub(super) fn teach(&self, fact: Fact, knowledge: &mut Knowledge) {
+        knowledge.learn(self.life.serial, fact, self.sequence);
+    }
+
+    /// Whether `knowledge` has these bytes of its message in the peer's memory. This is the table
+    /// "When a write may be read".
+    pub(super) fn has_landed(
+        &self,
+        knowledge: &Knowledge,
+        bytes: &Range<u64>,
+        relaxed: bool,
+    ) -> bool {
+        self.is_known(Fact::Received, knowledge)
+            || self.is_known(Fact::Flushed, knowledge)
+            || (!relaxed && self.is_known(Fact::Landed, knowledge))
+            || self.is_witnessed(knowledge, bytes)
+    }
+
+    /// Whether `knowledge` has this read or atomic done with these bytes of its result.
+    pub(super) fn has_fetched(&self, knowledge: &Knowledge, bytes: &Range<u64>) -> bool {
+        self.is_known(Fact::Completed, knowledge)
+            || self.is_known(Fact::Fetched, knowledge)
+            || self.is_witnessed(knowledge, bytes)
+    }
+
+    pub(super) fn is_witnessed(&self, knowledge: &Knowledge, bytes: &Range<u64>) -> bool {
+        self.progress.witnesses.borrow().iter().rev().any(|(stamp, seen)| {
+            seen.start <= bytes.start && bytes.end <= seen.end && knowledge.has_seen(*stamp)
+        })
+    }
+
+    /// A thread's run of words keeps its first stamp, so that a long message needs one entry.
+    pub(super) fn witness(&self, stamp: Stamp, bytes: Range<u64>) {
+        let mut witnesses = self.progress.witnesses.borrow_mut();
+        let adjoining = witnesses.iter_mut().rev().find(|(earlier, seen)| {
+            earlier.shares_thread_with(stamp) && seen.start <= bytes.end && bytes.start <= seen.end
+        });
+        match adjoining {
+            Some((_, seen)) => *seen = seen.start.min(bytes.start)..seen.end.max(bytes.end),
+            None => witnesses.push((stamp, bytes)),
+        }
     }
 
     pub(super) fn kind(&self) -> &'static str {
@@ -98,6 +139,6 @@ impl Request {
 
     /// Its part in a finding.
     pub(super) fn role(&self) -> String {
-        format!("posts the {} on qp={}", self.kind(), self.number)
+        format!("posts the {} on qp={}", self.kind(), self.life.pair.number)
     }
 }

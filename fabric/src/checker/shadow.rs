@@ -1,120 +1,171 @@
-//! What the checker knows of one region: who is about to touch its bytes, and who last did.
+//! What the checker knows of one region: who means to touch its bytes, and who last did.
+//!
+//! Each record replaces those that it makes needless, so their number is bounded by the region
+//! and its users, and not by the length of the run.
 
-use std::collections::BTreeMap;
+use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use muslin::LocalKey;
+use muslin::{Access, LocalKey, RemoteKey};
+use smallvec::SmallVec;
 
-use super::knowledge::Knowledge;
-use super::request::{Request, Running};
+use super::claim::{Claim, Role};
+use super::knowledge::{Knowledge, Stamp};
+use super::ranges::Ranges;
+use crate::{Caller, NicId, Span, Touch};
 
 pub(super) struct Shadow {
     pub(super) key: LocalKey,
-    pub(super) address: u64,
-    pub(super) relaxed: bool,
-    claims: Vec<Claim>,
-    /// How many claims were live at the last sweep.
-    swept: usize,
-    /// Disjoint ranges by their start, so memory is bounded by the region and not by the run.
-    marks: BTreeMap<u64, Mark>,
-}
-
-/// A posted request's hold on some bytes.
-pub(super) struct Claim {
-    pub(super) range: Range<u64>,
-    pub(super) request: Rc<Request>,
-    /// For a peer's request, the queue pair here that it goes to. `None` for one posted here.
-    pub(super) responder: Option<Running>,
+    remote_key: RemoteKey,
+    pub(super) extent: Range<u64>,
+    access: Access,
+    /// Who deregistered it. Receives that are still posted share this.
+    pub(super) deregistered_by: Rc<Cell<Option<Caller>>>,
+    /// Whether peers can reach it. Only then are the program's accesses kept.
+    pub(super) is_exposed: bool,
+    /// Whether the program has its own ways to tell that bytes have come.
+    pub(super) has_racy_reads: bool,
+    /// The last of each role from each queue pair. It ends after the earlier ones.
+    claims: Ranges<SmallVec<[Claim; 1]>>,
+    pub(super) marks: Ranges<Mark>,
+    /// The last store, and the last of any reads that are not ordered with each other.
+    stores: Ranges<Visit>,
+    reads: Ranges<SmallVec<[Visit; 1]>>,
 }
 
 /// The last write to some bytes, if it was a NIC's or a releasing store.
 #[derive(Clone)]
 pub(super) struct Mark {
-    pub(super) end: u64,
-    pub(super) writer: Option<Writer>,
+    pub(super) writer: Option<Claim>,
     /// What an acquiring load learns here, besides what `writer` carries.
     pub(super) released: Knowledge,
 }
 
-#[derive(Clone)]
-pub(super) struct Writer {
-    pub(super) request: Rc<Request>,
-    /// The address that the message's first byte would have.
-    pub(super) origin: u64,
-    /// Whether this is the result of a read or an atomic that was posted here.
-    pub(super) is_result: bool,
-    /// The queue pair here that wrote it.
-    pub(super) by: Running,
+/// An access by the program.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Visit {
+    pub(super) touch: Touch,
+    pub(super) caller: Caller,
+    pub(super) stamp: Stamp,
 }
 
-impl Claim {
-    fn is_live(&self) -> bool {
-        let request = &self.request;
-        match &self.responder {
-            None => !request.reaped.get(),
-            // With relaxed ordering, bytes may be on their way after a write has succeeded.
-            Some(running) => {
-                let succeeded = request.outcome.get() == Some(muslin::CompletionStatus::Success);
-                let lagging = succeeded
-                    && !request.operation.fetches()
-                    && request.placed.get() < request.length;
-                running.get() && (request.is_outstanding() || lagging)
-            }
-        }
+impl Span {
+    pub(super) fn range(&self) -> Range<u64> {
+        self.address..self.address.saturating_add(self.length)
+    }
+
+    /// Both keys of a region start with its index.
+    pub(super) fn region(&self) -> (NicId, u32) {
+        (self.nic, self.key >> 8)
     }
 }
 
 impl Shadow {
-    pub(super) fn new(key: LocalKey, address: u64, relaxed: bool) -> Self {
-        Self { key, address, relaxed, claims: Vec::new(), swept: 0, marks: BTreeMap::new() }
-    }
-
-    pub(super) fn claim(&mut self, claim: Claim) {
-        if self.claims.len() >= 2 * self.swept + 8 {
-            self.claims.retain(Claim::is_live);
-            self.swept = self.claims.len();
-        }
-        self.claims.push(claim);
-    }
-
-    pub(super) fn claims(&self, range: &Range<u64>) -> impl Iterator<Item = &Claim> {
-        self.claims.iter().filter(|claim| overlap(&claim.range, range) && claim.is_live())
-    }
-
-    /// The marks that touch `range`, last first.
-    pub(super) fn marks(&self, range: &Range<u64>) -> impl Iterator<Item = (Range<u64>, &Mark)> {
-        let before_end = self.marks.range(..range.end).rev();
-        before_end
-            .take_while(|(_, mark)| mark.end > range.start)
-            .map(|(start, mark)| (*start..mark.end, mark))
-    }
-
-    pub(super) fn mark(&mut self, start: u64, mark: Mark) {
-        // Buffers are mostly used again whole.
-        if let Some(old) = self.marks.get_mut(&start).filter(|old| old.end == mark.end) {
-            *old = mark;
-            return;
-        }
-        self.erase(&(start..mark.end));
-        self.marks.insert(start, mark);
-    }
-
-    pub(super) fn erase(&mut self, range: &Range<u64>) {
-        while let Some((&start, mark)) = self.marks.range_mut(..range.end).next_back()
-            && mark.end > range.start
-        {
-            let tail = (mark.end > range.end).then(|| mark.clone());
-            if start < range.start {
-                mark.end = range.start;
-            } else {
-                self.marks.remove(&start);
-            }
-            self.marks.extend(tail.map(|tail| (range.end, tail)));
+    pub(super) fn new(keys: (LocalKey, RemoteKey), extent: Range<u64>, access: Access) -> Self {
+        Self {
+            key: keys.0,
+            remote_key: keys.1,
+            extent,
+            access,
+            deregistered_by: Rc::default(),
+            is_exposed: access.intersects(Access::FULL - Access::LOCAL_WRITE),
+            has_racy_reads: false,
+            claims: Ranges::default(),
+            marks: Ranges::default(),
+            stores: Ranges::default(),
+            reads: Ranges::default(),
         }
     }
-}
 
-pub(super) fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
-    a.start.max(b.start) < a.end.min(b.end)
+    pub(super) fn is_relaxed(&self) -> bool {
+        self.access.contains(Access::RELAXED_ORDERING)
+    }
+
+    /// Whether a NIC would touch any of `span`. A request that it refuses races with nothing.
+    pub(super) fn admits(&self, span: Span, role: Role) -> bool {
+        let (key, needed) = match role {
+            Role::Source => (self.key.0, Access::empty()),
+            Role::Result | Role::Receive => (self.key.0, Access::LOCAL_WRITE),
+            Role::Write => (self.remote_key.0, Access::REMOTE_WRITE),
+            Role::Read => (self.remote_key.0, Access::REMOTE_READ),
+            Role::Atomic => (self.remote_key.0, Access::REMOTE_ATOMIC),
+        };
+        let range = span.range();
+        let fits = self.extent.start <= range.start && range.end <= self.extent.end;
+        span.key == key && self.access.contains(needed) && fits && !range.is_empty()
+    }
+
+    pub(super) fn claim(&mut self, range: &Range<u64>, claim: &Claim) {
+        let is_replaced = |old: &Claim| {
+            old.role == claim.role && Rc::ptr_eq(&old.request.life, &claim.request.life)
+        };
+        self.claims.update(range, |claims| {
+            claims.retain(|old| !is_replaced(old) && old.is_live());
+            claims.push(claim.clone());
+        });
+    }
+
+    pub(super) fn claims(&self, range: &Range<u64>) -> impl Iterator<Item = (Range<u64>, &Claim)> {
+        let parts = self.claims.within(range);
+        parts.flat_map(|(part, claims)| {
+            claims.iter().filter(|claim| claim.is_live()).map(move |claim| (part.clone(), claim))
+        })
+    }
+
+    /// The claims on `range` that are not over, for all that `knowledge` can tell.
+    pub(super) fn open_claims(
+        &self,
+        range: &Range<u64>,
+        knowledge: &Knowledge,
+    ) -> impl Iterator<Item = (Range<u64>, &Claim)> {
+        self.claims(range)
+            .filter(|(part, claim)| !claim.is_over(knowledge, part, self.is_relaxed()))
+    }
+
+    /// The peers' writes and atomics that have changed `range`, though `knowledge` cannot tell.
+    pub(super) fn unheard_writes(
+        &self,
+        range: &Range<u64>,
+        knowledge: &Knowledge,
+    ) -> impl Iterator<Item = (Range<u64>, &Claim)> {
+        let writers = self.marks.within(range);
+        let writers = writers.filter_map(|(part, mark)| Some((part, mark.writer.as_ref()?)));
+        writers.filter(|(part, claim)| {
+            matches!(claim.role, Role::Write | Role::Atomic)
+                && claim.through.is_running()
+                && !claim.is_over(knowledge, part, self.is_relaxed())
+        })
+    }
+
+    /// Keeps an access by a thread that has `knowledge`.
+    pub(super) fn visit(&mut self, range: &Range<u64>, visit: Visit, knowledge: &Knowledge) {
+        match visit.touch {
+            Touch::RacyRead => self.has_racy_reads = true,
+            Touch::Read if self.is_exposed => self.reads.update(range, |reads| {
+                reads.retain(|old| !knowledge.has_seen(old.stamp));
+                reads.push(visit);
+            }),
+            Touch::Write | Touch::Release if self.is_exposed => self.stores.set(range, visit),
+            _ => {}
+        }
+    }
+
+    /// The accesses to `range` that `knowledge` has not heard of.
+    pub(super) fn unheard_visits(
+        &self,
+        range: &Range<u64>,
+        knowledge: &Knowledge,
+    ) -> impl Iterator<Item = (Range<u64>, &Visit)> {
+        let reads = self.reads.within(range);
+        let reads =
+            reads.flat_map(|(part, reads)| reads.iter().map(move |read| (part.clone(), read)));
+        self.stores.within(range).chain(reads).filter(|(_, visit)| !knowledge.has_seen(visit.stamp))
+    }
+
+    /// Names the addresses in `range` as the program does.
+    pub(super) fn name(&self, range: &Range<u64>) -> String {
+        let (start, end) = (range.start - self.extent.start, range.end - self.extent.start);
+        format!("bytes {start}..{end} of lkey={}", self.key)
+    }
 }

@@ -120,9 +120,8 @@ impl Fabric {
         for queue in queues {
             hardware.queues[queue].users += 1;
         }
-        let QueuePairSpec { send_completions, signal_all, .. } = spec;
         let pair = self.queue_pairs[id].pair();
-        hardware.observe(Observation::Created { pair, send_completions, signal_all });
+        hardware.observe(Observation::Created { pair, spec: &spec });
         Ok((id, QueuePairNumber(number), spec.capabilities))
     }
 

@@ -26,6 +26,8 @@ pub(crate) struct Network {
 pub(super) struct Port {
     pub(super) address: IpAddr,
     pub(super) backlog: VecDeque<usize>,
+    /// What its host knew when it opened, which a dialer learns by getting through.
+    knowledge: Knowledge,
     pub(super) waiters: WaitList,
 }
 
@@ -38,7 +40,7 @@ pub(super) struct End {
     rng: Rng,
     in_flight: VecDeque<Message>,
     pub(super) inbox: VecDeque<(Vec<u8>, Knowledge)>,
-    /// What the peer knew when it dialled, and then when it closed.
+    /// What the peer knew when it dialled or listened, and then when it closed.
     pub(super) news: Knowledge,
     pub(super) waiters: WaitList,
     closed: bool,
@@ -79,9 +81,10 @@ impl State {
         let port = candidates
             .find(|port| !ports.contains_key(&(host, *port)))
             .ok_or(ErrorKind::AddrInUse)?;
+        let knowledge = self.fabric.knowledge();
         ports.insert(
             (host, port),
-            Port { address, backlog: VecDeque::new(), waiters: WaitList::default() },
+            Port { address, backlog: VecDeque::new(), knowledge, waiters: WaitList::default() },
         );
         std::mem::take(&mut self.network.dialers).wake_all(self);
         Ok(port)
@@ -125,6 +128,7 @@ impl State {
         self.network.ends[near].peer = Some(far);
         self.network.ends[far].peer = Some(near);
         let port = self.network.ports.get_mut(&(to, port))?;
+        self.network.ends[near].news.clone_from(&port.knowledge);
         port.backlog.push_back(far);
         std::mem::take(&mut port.waiters).wake_all(self);
         self.changed(to);

@@ -38,7 +38,10 @@ impl State {
 
         self.fabric.report_stalls();
         self.report_lost_wakeups();
-        if !self.fabric.has_findings() {
+        // An outage that never ends is no fault of the program's.
+        let is_held =
+            |thread: &Thread| self.is_paused(thread) || self.fabric.health(thread.host).stalled;
+        if !self.fabric.has_findings() && !self.sorted_threads().any(is_held) {
             let places = self.sorted_threads().take(LINES_MAX);
             let deadlock = places.fold(
                 Finding::new(Rule::Deadlock, "nothing can make progress"),
@@ -92,8 +95,11 @@ impl State {
             let Awaited::CompletionEvent(channel) = thread.awaited else { return None };
             let (queue, count) =
                 self.fabric.unpolled(channel).next().filter(|_| !self.is_paused(thread))?;
-            let message =
-                format!("a thread sleeps on a channel whose cq={} holds {count} unpolled", queue.0);
+            let message = format!(
+                "a thread waits on a channel, though cq={} holds {count} unpolled; only a \
+                 completion that comes after arming raises an event",
+                queue.0
+            );
             Some(Finding::new(Rule::LostWakeup, message).at(thread.caller(thread.site), "waits"))
         });
         for finding in sleepers.collect::<Vec<_>>() {

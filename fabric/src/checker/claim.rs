@@ -1,0 +1,122 @@
+//! A request's hold on some bytes, and when a thread may take it to be over.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use muslin::Operation;
+
+use super::connection::Life;
+use super::knowledge::{Fact, Knowledge};
+use super::request::Request;
+use super::{Finding, Rule};
+use crate::{Caller, Touch};
+
+/// What the bytes are to the request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// A send or write that was posted here gathers them.
+    Source,
+    /// A read or atomic that was posted here fills them.
+    Result,
+    /// A peer's send fills them.
+    Receive,
+    /// A peer's one-sided requests.
+    Write,
+    Read,
+    Atomic,
+}
+
+#[derive(Clone)]
+pub(super) struct Claim {
+    pub(super) request: Rc<Request>,
+    pub(super) role: Role,
+    /// The address that the message's first byte would have.
+    pub(super) origin: u64,
+    /// The queue pair here that moves the bytes.
+    pub(super) through: Rc<Life>,
+    pub(super) receive_posted_by: Option<Caller>,
+}
+
+impl PartialEq for Claim {
+    fn eq(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.request, &other.request)
+            && (self.role, self.origin) == (other.role, other.origin)
+    }
+}
+
+impl Claim {
+    pub(super) fn new(request: &Rc<Request>, role: Role, origin: u64, through: &Rc<Life>) -> Self {
+        let (request, through) = (Rc::clone(request), Rc::clone(through));
+        Self { request, role, origin, through, receive_posted_by: None }
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        matches!(self.role, Role::Source | Role::Result)
+    }
+
+    /// Once this is false, it stays so for every thread.
+    pub(super) fn is_live(&self) -> bool {
+        let request = &self.request;
+        self.through.is_running()
+            && match self.role {
+                Role::Source | Role::Result | Role::Receive => !request.has_failed(),
+                Role::Read | Role::Atomic => !request.is_given_up(),
+                Role::Write => !request.has_failed() && self.is_arriving(),
+            }
+    }
+
+    /// Whether a peer's write or atomic has yet to change memory. Then its mark speaks for it.
+    pub(super) fn is_arriving(&self) -> bool {
+        let request = &self.request;
+        // With relaxed ordering, bytes may be on their way after a write has succeeded.
+        request.progress.placed.get() < request.length
+            && (self.role == Role::Write || request.is_outstanding())
+    }
+
+    /// Where the addresses in `range` are in the message.
+    pub(super) fn offsets(&self, range: &Range<u64>) -> Range<u64> {
+        range.start.wrapping_sub(self.origin)..range.end.wrapping_sub(self.origin)
+    }
+
+    /// Whether `knowledge` has the request done with `range`.
+    pub(super) fn is_over(&self, knowledge: &Knowledge, range: &Range<u64>, relaxed: bool) -> bool {
+        let (request, bytes) = (&self.request, &self.offsets(range));
+        match self.role {
+            // A message that has landed may be read again for a resend, but the peer ignores that.
+            Role::Source => request.has_landed(knowledge, bytes, false),
+            Role::Result | Role::Read => request.has_fetched(knowledge, bytes),
+            // Some providers fill a receive's buffer only as its completion is polled.
+            Role::Receive => {
+                request.is_known(Fact::Received, knowledge)
+                    || request.is_witnessed(knowledge, bytes)
+            }
+            Role::Write | Role::Atomic => request.has_landed(knowledge, bytes, relaxed),
+        }
+    }
+
+    /// The rule that an access breaks if nothing orders it with the request.
+    pub(super) fn rule_against(&self, touch: Touch) -> Option<Rule> {
+        let swaps = matches!(self.request.operation, Operation::CompareSwap { .. });
+        match (touch, self.role) {
+            (Touch::Acquire | Touch::RacyRead | Touch::RacyWrite, _) => None,
+            (Touch::Read, Role::Source | Role::Read) => None,
+            (Touch::Read, _) => Some(Rule::ReadTooEarly),
+            // A word is read whole, so publishing one is no race. Nor is unlocking, since a
+            // compare-and-swap only reads until it sees that.
+            (Touch::Release, Role::Read) => None,
+            (Touch::Release, Role::Atomic) if swaps && self.request.progress.placed.get() == 0 => {
+                None
+            }
+            // A counter that is written out whole, again and again, may move on meanwhile.
+            (Touch::Release, Role::Source) if self.request.counter.is_some() => None,
+            (_, Role::Source | Role::Result | Role::Receive) => Some(Rule::BufferReused),
+            (_, Role::Write | Role::Read | Role::Atomic) => Some(Rule::WriteRace),
+        }
+    }
+
+    /// Adds the places where it was posted.
+    pub(super) fn cite(&self, finding: Finding) -> Finding {
+        let receive = format!("posts the receive on qp={}", self.through.pair.number);
+        finding.at(self.receive_posted_by, receive).at(self.request.caller, self.request.role())
+    }
+}

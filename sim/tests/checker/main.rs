@@ -1,0 +1,18 @@
+//! The checker must report each mistake under every seed, and no correct program under any.
+
+mod connecting;
+mod deregistration;
+mod end;
+mod fences;
+mod idioms;
+mod knowledge;
+mod local;
+mod memory_use;
+mod odd_input;
+mod queues;
+mod races;
+mod reports;
+mod rings;
+mod scene;
+mod stuck;
+mod table;
