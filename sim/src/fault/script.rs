@@ -69,7 +69,7 @@ impl fmt::Display for Fault {
 /// The same as `Display`, so that proptest prints a plan that a person can read.
 impl fmt::Debug for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        fmt::Display::fmt(self, f)
     }
 }
 

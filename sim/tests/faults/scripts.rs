@@ -32,6 +32,7 @@ fn a_fault_that_never_fired_fails_the_run() {
         ),
     ];
     for (fault, words) in faults {
+        assert_eq!(format!("{fault:?}"), words);
         let error = write_under(fault).unwrap_err();
         assert_eq!(error.to_string(), format!("a scripted fault never fired: {words}"));
     }
