@@ -205,3 +205,17 @@ fn a_delay_ends_with_its_connection() {
     });
     assert_eq!(statuses, (RetryExceeded, Success));
 }
+
+#[test]
+fn a_late_copy_of_a_read_does_not_crowd_out_the_next() {
+    let rig = Rig { options: options().read_depth(1), ..typical() };
+    let reader = |a: End| {
+        let read = |at| SendRequest::read(a.region.entry(at, 64 * MTU), a.remote);
+        a.queue_pair.post_send(&read(0)).unwrap();
+        a.time(read(64 * MTU)).0
+    };
+    for late in (0..40).map(|step| Duration::from_nanos(100 * step)) {
+        let copy = [Fault::duplicate(Packet::read_request(), late)];
+        assert_eq!(rig.suffer(1, copy, reader, idle).0, Success, "{late:?}");
+    }
+}
