@@ -8,6 +8,7 @@ mod crashes;
 mod healing;
 mod outages;
 mod packets;
+mod recovery;
 mod restarts;
 #[path = "../sim/rig.rs"]
 #[expect(dead_code, reason = "it serves another test binary too")]
