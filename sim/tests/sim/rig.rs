@@ -13,6 +13,7 @@ pub(crate) const REGION_LENGTH: usize = 64 << 10;
 pub(crate) struct End {
     pub(crate) host: SimHost,
     pub(crate) peer: <SimHost as Host>::Connection,
+    #[allow(dead_code, reason = "only the tests of faults use it")]
     pub(crate) context: <SimHost as Backend>::Context,
     pub(crate) completions: <SimHost as Backend>::CompletionQueue,
     pub(crate) queue_pair: <SimHost as Backend>::QueuePair,
