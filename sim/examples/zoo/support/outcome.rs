@@ -1,0 +1,76 @@
+//! Which errors a fault excuses, and what must hold in spite of them.
+
+use std::io;
+
+use muslin::CompletionError;
+use muslin::CompletionStatus::{Flushed, RetryExceeded};
+use muslin_protocols::ConnectError;
+use proptest::prelude::*;
+use proptest::test_runner::TestCaseResult;
+
+use super::{Error, Result};
+
+/// Stands for the result of a host that crashed.
+#[derive(Debug, thiserror::Error)]
+#[error("the host crashed")]
+pub(crate) struct Crashed;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    /// Every host did all its work.
+    Finished,
+    /// A link or a host went down.
+    CutShort,
+}
+
+/// Keeps what a host has achieved, even if it then fails.
+pub(crate) fn with_progress<T: Default>(
+    main: impl FnOnce(&mut T) -> Result<()>,
+) -> (T, Result<()>) {
+    let mut progress = T::default();
+    let result = main(&mut progress);
+    (progress, result)
+}
+
+/// Demands progress: hosts may fail only from an outage, or by losing a peer that had one.
+pub(crate) fn ending<const N: usize>(
+    hosts: [(&str, Result<()>); N],
+) -> std::result::Result<Ending, TestCaseError> {
+    let errors = hosts.iter().filter_map(|(host, result)| Some((host, result.as_ref().err()?)));
+    let had_outage = errors.clone().any(|(_, error)| is_outage(error));
+    // A peer's loss comes last, as it is likely to be the echo of another error.
+    let unexcused = errors
+        .filter(|(_, error)| !(is_outage(error) || had_outage && is_lost_peer(error)))
+        .min_by_key(|(_, error)| is_lost_peer(error));
+    match unexcused {
+        Some((host, error)) => Err(TestCaseError::fail(format!("{host} failed: {error}"))),
+        None if had_outage => Ok(Ending::CutShort),
+        None => Ok(Ending::Finished),
+    }
+}
+
+impl Ending {
+    /// What arrived must be the start of what was sent, and all of it unless the run was cut short.
+    pub(crate) fn expect_delivery<T: PartialEq>(self, arrived: &[T], sent: &[T]) -> TestCaseResult {
+        let wrong = (0..arrived.len()).find(|&index| arrived.get(index) != sent.get(index));
+        let why = match wrong {
+            Some(index) => format!("item {index} arrived, but not as it was sent"),
+            None if self == Self::Finished && arrived.len() < sent.len() => {
+                format!("nothing failed, yet only {} of {} arrived", arrived.len(), sent.len())
+            }
+            None => return Ok(()),
+        };
+        Err(TestCaseError::fail(why))
+    }
+}
+
+fn is_outage(error: &Error) -> bool {
+    let status = error.downcast_ref::<CompletionError>().map(|failed| failed.status);
+    matches!(status, Some(RetryExceeded | Flushed))
+        || matches!(error.downcast_ref(), Some(ConnectError::PortDown))
+        || error.is::<Crashed>()
+}
+
+fn is_lost_peer(error: &Error) -> bool {
+    error.is::<io::Error>() || matches!(error.downcast_ref(), Some(ConnectError::Exchange(_)))
+}
