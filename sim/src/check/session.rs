@@ -33,6 +33,10 @@ pub(super) struct Session<'a, I> {
     summary: Summary,
     /// Those of every world so far.
     hosts: BTreeSet<String>,
+    /// Whether any seed has got as far as a packet.
+    has_sent: bool,
+    /// Whether any seed's own fault has fired. Those of scripts and scenarios do not count.
+    has_struck: bool,
 }
 
 impl<'a, I: Input> Session<'a, I> {
@@ -50,6 +54,8 @@ impl<'a, I: Input> Session<'a, I> {
             filing: Filing { name, scenarios, traces: settings.traces.clone() },
             settings,
             hosts: BTreeSet::new(),
+            has_sent: false,
+            has_struck: false,
         })
     }
 
@@ -142,6 +148,8 @@ impl<'a, I: Input> Session<'a, I> {
             return self.fail(&shrunk.case, &shrunk.trial, &origin);
         }
         self.summary.add(&trial);
+        self.has_sent |= trial.terrain.has_packets();
+        self.has_struck |= trial.faults.iter().take(case.faults.len()).any(|drawn| drawn.fired);
         self.hosts.extend(trial.hosts);
         if seed == calm_seed {
             *survey = Some((seed, trial.terrain));
@@ -166,7 +174,13 @@ impl<'a, I: Input> Session<'a, I> {
             Err(format!("the test rejected the input of every seed in {seeds:?}"))
         } else if let Some(host) = stranger {
             Err(format!("`Faults::only_on` names {host:?}, and no world had such a host"))
-        } else if !self.faults.is_none() && !self.summary.has_faults() {
+        } else if self.faults.needs_packets() && !self.has_sent {
+            Err(format!(
+                "no packet was sent under any seed in {seeds:?}, so the network's faults had \
+                 nothing to hit. Look for an error that a host returns and the test ignores, or \
+                 leave those faults out"
+            ))
+        } else if !self.faults.is_none() && !self.has_struck {
             Err(format!(
                 "no fault fired under any seed in {seeds:?}. If the test has nothing for them to \
                  hit, use `Faults::none()`"

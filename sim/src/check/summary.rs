@@ -48,10 +48,6 @@ impl Summary {
         Self { name, seeds: 0..0, scenarios: 0, runs: 0, rejected: 0, faults, statuses }
     }
 
-    pub(super) fn has_faults(&self) -> bool {
-        !self.faults.is_empty()
-    }
-
     pub(super) fn add(&mut self, trial: &Trial) {
         if trial.is_rejected() {
             return self.rejected += 1;

@@ -84,6 +84,12 @@ impl Faults {
         self.kinds.is_empty() || self.count_max == 0
     }
 
+    /// Whether it has a kind that does nothing unless packets flow.
+    pub(crate) fn needs_packets(&self) -> bool {
+        let of_wire = [Loss, Delay, Reordering, Duplication, Partition];
+        !self.is_none() && of_wire.iter().any(|kind| self.kinds.contains(kind))
+    }
+
     /// The hosts that [`Self::only_on`] has named.
     pub(crate) fn named_hosts(&self) -> &[String] {
         self.victims.as_deref().unwrap_or_default()

@@ -84,6 +84,10 @@ impl Terrain {
         Self { calls: calls.collect(), flows, hosts, duration, lost: Vec::new() }
     }
 
+    pub(crate) fn has_packets(&self) -> bool {
+        !self.flows.is_empty()
+    }
+
     /// Moves a fault that was aimed in `old`, so that it stays as far from the end of its flow.
     pub(crate) fn re_aim(&self, old: &Self, fault: &mut Spec) {
         let Some(choice) = fault.packet_mut() else { return };

@@ -6,7 +6,7 @@ use std::time::Duration;
 use muslin::CompletionStatus;
 use muslin::prelude::*;
 use muslin_sim::FaultKind::{self, *};
-use muslin_sim::{Faults, Summary, World};
+use muslin_sim::{Faults, Outage, Summary, World};
 use proptest::prelude::*;
 use proptest::test_runner::TestCaseResult;
 
@@ -107,9 +107,16 @@ fn rejected_inputs_do_not_count() {
 #[test]
 fn a_test_that_proves_nothing_is_refused() {
     let idle = |world: &mut World, ()| alone(world, drop);
+    let scripted = |world: &mut World, ()| {
+        world.inject(Outage::port_down("node"));
+        alone(world, |host| host.sleep(Duration::from_secs(1)))
+    };
     for (result, why) in [
         (checker(Faults::none()).try_run(Just(()), |_, ()| Ok(())), "without running its world"),
-        (checker(Faults::network().except(PortFlap)).try_run(Just(()), idle), "no fault fired"),
+        (checker(Faults::network()).try_run(Just(()), idle), "no packet was sent"),
+        (checker(Faults::all()).try_run(Just(()), idle), "no packet was sent"),
+        (checker(Faults::of([FailingCall])).try_run(Just(()), idle), "no fault fired"),
+        (checker(Faults::of([FailingCall])).try_run(Just(()), scripted), "no fault fired"),
         (checker(Faults::all().only_on(["nod"])).try_run(Just(()), idle), "names \"nod\""),
         (checker(Faults::none()).seeds(3..3).try_run(Just(()), idle), "3..3 has no seed"),
         (
