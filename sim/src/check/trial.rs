@@ -111,7 +111,11 @@ impl<I: Input> Lab<'_, I> {
 
 fn ending(result: thread::Result<TestCaseResult>, world: &World, panics: &[Panic]) -> Ending {
     let own = match result {
-        Ok(Ok(())) if world.has_run() => return Ending::Passed,
+        Ok(Ok(())) if world.has_run() => {
+            // `run_for` does not ask. A test that accepts a failed run has accepted this too.
+            let idle = world.never_fired().filter(|_| world.failure().is_none());
+            return idle.map_or(Ending::Passed, |idle| Ending::Failed(Symptom::of(&idle, panics)));
+        }
         Ok(Ok(())) => {
             Symptom::new(Class::Setup, "the test returned without running its world".into())
         }

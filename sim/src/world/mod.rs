@@ -93,8 +93,7 @@ impl World {
     /// It also fails if the checker found misuse, or if a scripted fault never fired.
     pub fn run(&mut self) -> Result<(), RunError> {
         self.run_until(Time::NEVER)?;
-        let idle = self.plan.never_fired(self.state());
-        self.conclude(idle.map(|fault| RunError::FaultNeverFired { fault: fault.to_string() }))
+        self.conclude(self.never_fired())
     }
 
     /// As [`Self::run`], but for at most `duration` of virtual time. The hosts then wait where

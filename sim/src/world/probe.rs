@@ -16,6 +16,11 @@ impl World {
         self.plan.outcomes(self.state()).collect()
     }
 
+    pub(crate) fn never_fired(&self) -> Option<RunError> {
+        let fault = self.plan.never_fired(self.state())?;
+        Some(RunError::FaultNeverFired { fault: fault.to_string() })
+    }
+
     pub(crate) fn start_census(&mut self) {
         self.state_mut().fabric.start_census();
     }

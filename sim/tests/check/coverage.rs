@@ -6,7 +6,7 @@ use std::time::Duration;
 use muslin::CompletionStatus;
 use muslin::prelude::*;
 use muslin_sim::FaultKind::{self, *};
-use muslin_sim::{Faults, Outage, Summary, World};
+use muslin_sim::{Fault, Faults, Outage, Packet, Summary, World};
 use proptest::prelude::*;
 use proptest::test_runner::TestCaseResult;
 
@@ -136,4 +136,20 @@ fn a_world_that_is_set_up_wrongly_is_not_shrunk() {
         alone(world, drop)
     });
     assert_eq!(refusal(result), "two hosts are called \"node\"");
+}
+
+#[test]
+fn a_scripted_fault_must_fire_in_a_test_that_only_runs_for_a_while() {
+    let dropping = |nth| {
+        checker(Faults::none()).seeds(0..1).try_run(Just(vec![1]), move |world, amounts| {
+            add_hosts(world, amounts);
+            world.inject(Fault::drop(Packet::atomic().nth(nth)));
+            Ok(world.run_for(Duration::from_secs(10))?)
+        })
+    };
+    assert_eq!(dropping(1).unwrap().fired(Loss), 1);
+    assert_eq!(
+        failure(dropping(2)).message(),
+        "a scripted fault never fired: drop the 2nd atomic request"
+    );
 }
