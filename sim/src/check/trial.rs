@@ -19,6 +19,10 @@ use crate::{Finding, Profile, Rule, RunError, Schedule, Trace, World};
 const STEP_LIMIT: u64 = 2_000_000;
 const HORIZON: Duration = Duration::from_secs(600);
 
+const NOT_RUN: &str = "the test returned without running its world after adding its hosts";
+const REPLACED: &str = "the test replaced its world, and with it the drawn faults and schedule. \
+                        To choose a profile, use `Check::profile`";
+
 /// All that decides a run.
 #[derive(Clone, Debug)]
 pub(super) struct Case<I> {
@@ -96,13 +100,19 @@ impl<I: Input> Lab<'_, I> {
             world.unwind();
             result
         });
+        let terrain = world.take_terrain();
+        let ending = match terrain {
+            Some(_) => ending(result, &world, &panics),
+            // Only the runner's own world keeps a census.
+            None => Ending::Failed(Symptom::new(Class::Setup, REPLACED.into())),
+        };
         Trial {
-            ending: ending(result, &world, &panics),
+            ending,
             digest: world.digest(),
             faults: world.planned(),
             statuses: world.statuses().collect(),
             hosts: world.host_names(),
-            terrain: world.take_terrain(),
+            terrain: terrain.unwrap_or_default(),
             calls: world.calls(),
             trace: world.trace(),
         }
@@ -116,9 +126,7 @@ fn ending(result: thread::Result<TestCaseResult>, world: &World, panics: &[Panic
             let idle = world.never_fired().filter(|_| world.failure().is_none());
             return idle.map_or(Ending::Passed, |idle| Ending::Failed(Symptom::of(&idle, panics)));
         }
-        Ok(Ok(())) => {
-            Symptom::new(Class::Setup, "the test returned without running its world".into())
-        }
+        Ok(Ok(())) => Symptom::new(Class::Setup, NOT_RUN.into()),
         Ok(Err(TestCaseError::Reject(_))) => return Ending::Rejected,
         Ok(Err(TestCaseError::Fail(reason))) => Symptom::new(Class::Property, reason.to_string()),
         Err(payload) => Symptom::panic("the test", &panic_message(&*payload), panics),

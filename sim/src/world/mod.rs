@@ -185,6 +185,7 @@ impl World {
     }
 
     fn add_host<T>(&mut self, name: String) -> (SimHost, HostHandle<T>) {
+        self.has_run = false;
         let (name, log) = (Arc::<str>::from(name), self.log.clone());
         let host = SimHost::add(self.state_mut(), Arc::clone(&name), log);
         (host, HostHandle { name, result: Rc::default() })

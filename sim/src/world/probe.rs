@@ -26,10 +26,9 @@ impl World {
     }
 
     /// What has been counted since [`Self::start_census`].
-    pub(crate) fn take_terrain(&mut self) -> Terrain {
-        let census = self.state_mut().fabric.take_census();
-        let measure = |census| Terrain::measured(&census, &self.host_names(), self.elapsed());
-        census.map(measure).unwrap_or_default()
+    pub(crate) fn take_terrain(&mut self) -> Option<Terrain> {
+        let census = self.state_mut().fabric.take_census()?;
+        Some(Terrain::measured(&census, &self.host_names(), self.elapsed()))
     }
 
     /// Ends the threads that are still waiting.
@@ -37,8 +36,9 @@ impl World {
         runtime::unwind(&mut self.state);
     }
 
+    /// Whether it has hosts, and has run since the last was added.
     pub(crate) fn has_run(&self) -> bool {
-        self.has_run
+        self.has_run && !self.state().hosts.is_empty()
     }
 
     pub(crate) fn failure(&self) -> Option<&RunError> {

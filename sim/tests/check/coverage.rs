@@ -153,3 +153,27 @@ fn a_scripted_fault_must_fire_in_a_test_that_only_runs_for_a_while() {
         "a scripted fault never fired: drop the 2nd atomic request"
     );
 }
+
+#[test]
+fn hosts_that_never_ran_are_no_pass() {
+    for (before, after) in [(0, 0), (0, 1), (1, 1)] {
+        let said = refusal(checker(Faults::none()).try_run(Just(()), |world, ()| {
+            (0..before).for_each(|_| drop(world.host("early", drop)));
+            world.run()?;
+            (0..after).for_each(|_| drop(world.host("late", drop)));
+            Ok(())
+        }));
+        assert!(said.contains("without running its world"), "{said}");
+    }
+}
+
+#[test]
+fn a_test_cannot_swap_its_world_for_another() {
+    for passes in [true, false] {
+        let said = refusal(checker(Faults::none()).try_run(Just(()), |world, ()| {
+            *world = World::new(1);
+            alone(world, move |_| assert!(passes))
+        }));
+        assert!(said.starts_with("the test replaced its world"), "{said}");
+    }
+}
