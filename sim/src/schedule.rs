@@ -12,7 +12,7 @@ use crate::runtime::Noise;
 /// What fixes the order of events in a world. A plain seed is one, with all the noise there is.
 ///
 /// `any::<Schedule>()` draws one, and shrinks it toward first in, first out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Schedule {
     pub(crate) seed: u64,
     pub(crate) noise: Noise,
@@ -33,6 +33,13 @@ impl fmt::Display for Schedule {
             Noise(0) => write!(f, "seed {}, first in, first out", self.seed),
             Noise(level) => write!(f, "seed {}, noise {level} of {}", self.seed, Noise::MAX.0),
         }
+    }
+}
+
+/// The same as `Display`, so that proptest prints a schedule that a person can read.
+impl fmt::Debug for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 

@@ -36,7 +36,7 @@ fn a_plan_and_a_schedule_shrink() {
     });
     let Err(TestError::Fail(_, (plan, schedule))) = result else { panic!("{result:?}") };
     assert_eq!(plan.faults().len(), 1, "{plan:?}");
-    assert!(schedule.to_string().ends_with("first in, first out"), "{schedule}");
+    assert!(format!("{schedule:#?}").ends_with("first in, first out"), "{schedule:#?}");
 }
 
 fn plans(faults: Faults) -> impl Iterator<Item = FaultPlan> {
