@@ -110,7 +110,10 @@ impl Call<'_> {
             (Self::Modify { from, attributes, .. }, Errno::EINVAL) => {
                 return Some(explain_modify(from, attributes));
             }
-            (Self::Modify { .. }, Errno::ETIMEDOUT | Errno::ENETUNREACH | Errno::EHOSTUNREACH) => {
+            (
+                Self::Modify { attributes, .. },
+                Errno::ETIMEDOUT | Errno::ENETUNREACH | Errno::EHOSTUNREACH,
+            ) if attributes.path.is_some() => {
                 "the peer's GID cannot be reached from the chosen GID index"
             }
             (Self::Modify { .. }, Errno::ENODATA) => "the chosen GID index is an empty slot",

@@ -112,6 +112,8 @@ fn connect_stops_at_the_move_that_fails_and_the_peer_hears_of_it() {
         assert!(matches!(b.join().unwrap(), Err(ConnectError::Exchange(_))));
         let log = capture.text();
         assert!(log.lines().any(|it| it.contains("connect(") && it.contains("timed out")), "{log}");
+        // Only the move to RTR names the peer.
+        assert_eq!(log.contains("the peer's GID cannot be reached"), nth == 2, "{log}");
     }
 }
 
