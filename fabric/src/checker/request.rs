@@ -50,9 +50,11 @@ pub(super) struct Progress {
     /// What its success teaches: all that was released where it fetched, or known where its
     /// receive was posted.
     pub(super) answer: RefCell<Knowledge>,
-    /// Acquiring loads, and the bytes of the message or result that each proved to be there.
-    witnesses: RefCell<SmallVec<[(Stamp, Range<u64>); 1]>>,
+    witnesses: RefCell<SmallVec<[Witness; 1]>>,
 }
+
+/// An acquiring load, and the bytes of the message or result that it proved to be there.
+type Witness = (Stamp, Range<u64>);
 
 impl Request {
     pub(super) fn is_atomic(&self) -> bool {

@@ -80,7 +80,8 @@ fn a_wait_is_placed_at_the_users_call_through_every_provided_method() {
     fn context(host: &SimHost) -> <SimHost as Backend>::Context {
         host.open_default_device().unwrap()
     }
-    let waits: [(&str, fn(SimHost)); 8] = [
+    type Wait = fn(SimHost);
+    let waits: [(&str, Wait); 8] = [
         ("accept(", |host| drop(host.listen("a:1").unwrap().accept())),
         ("receive(", |host| {
             let _listener = host.listen("a:1");
