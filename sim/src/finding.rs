@@ -9,15 +9,37 @@ use crate::Rule;
 #[derive(Clone, PartialEq, Eq)]
 pub struct Finding {
     rule: Rule,
-    places: Vec<&'static Location<'static>>,
+    places: Vec<Place>,
     report: String,
+}
+
+/// A line of the program. It prints as `file:line`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place(&'static Location<'static>);
+
+impl Place {
+    /// The file, as the compiler was given it.
+    pub fn file(&self) -> &str {
+        self.0.file()
+    }
+
+    /// The line, from 1.
+    pub fn line(&self) -> u32 {
+        self.0.line()
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file(), self.line())
+    }
 }
 
 impl Finding {
     pub(crate) fn new(finding: &muslin_fabric::Finding, hosts: &[impl AsRef<str>]) -> Self {
         Self {
             rule: finding.rule,
-            places: finding.places.iter().map(|place| place.caller.site).collect(),
+            places: finding.places.iter().map(|place| Place(place.caller.site)).collect(),
             report: finding.describe(hosts).to_string(),
         }
     }
@@ -28,7 +50,7 @@ impl Finding {
     }
 
     /// The lines of the program that play a part. The call at fault comes first.
-    pub fn places(&self) -> &[&'static Location<'static>] {
+    pub fn places(&self) -> &[Place] {
         &self.places
     }
 }

@@ -40,7 +40,7 @@ mod world;
 pub use check::{Check, CheckError, Failure, Input, Summary, check};
 pub use error::{JoinError, RunError};
 pub use fault::{Fault, FaultKind, FaultPlan, Faults, Outage, Packet};
-pub use finding::Finding;
+pub use finding::{Finding, Place};
 pub use host::{LogBridge, SimHost};
 pub use muslin_fabric::{ControlCall, Rule};
 pub use profile::Profile;

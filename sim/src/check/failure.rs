@@ -116,9 +116,11 @@ impl Failure {
 
 impl Display for Failure {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}\n\n{}\nlast events", self.headline, self.cause())?;
-        self.trace.last_events().iter().try_for_each(|event| writeln!(f, "  {event}"))?;
-        writeln!(f)?;
+        writeln!(f, "{}\n\n{}", self.headline, self.cause())?;
+        let events = self.trace.last_events();
+        if !events.is_empty() {
+            writeln!(f, "last events\n  {}\n", events.join("\n  "))?;
+        }
         self.footer.iter().try_for_each(|(label, text)| field(f, label, [text]))
     }
 }

@@ -104,7 +104,7 @@ fn a_wait_is_placed_at_the_users_call_through_every_provided_method() {
         let mut world = World::new(1);
         world.host("a", wait);
         let error = world.run().unwrap_err();
-        let place = error.findings()[0].places()[0];
+        let place = &error.findings()[0].places()[0];
         assert!(place.file() == file!() && source_at(place).starts_with(call), "{error}");
     }
 }

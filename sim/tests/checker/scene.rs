@@ -1,7 +1,6 @@
 //! Runs a program of two hosts under many seeds and faults, and judges the findings.
 
 use std::ops::Range;
-use std::panic::Location;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
@@ -80,7 +79,7 @@ impl Scene {
             let findings = error.findings();
             assert!(findings.iter().all(|finding| finding.rule() == rule), "{run}: {error}");
             let is_at_places = |finding: &Finding| {
-                let calls = finding.places().iter().map(|place| source_at(place));
+                let calls = finding.places().iter().map(source_at);
                 calls.len() == places.len() && calls.zip(places).all(|(is, to)| is.starts_with(to))
             };
             assert!(findings.iter().any(is_at_places), "{run} is not at {places:?}: {error}");
@@ -189,7 +188,7 @@ fn fault(seed: u64) -> Fault {
 }
 
 /// The rest of the line, from the call on.
-pub(crate) fn source_at(place: &Location<'_>) -> String {
+pub(crate) fn source_at(place: &muslin_sim::Place) -> String {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(place.file());
     let source = std::fs::read_to_string(path).unwrap();
     let line = source.lines().nth(place.line() as usize - 1).unwrap();
