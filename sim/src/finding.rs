@@ -27,6 +27,11 @@ impl Place {
     pub fn line(&self) -> u32 {
         self.0.line()
     }
+
+    /// The column, from 1.
+    pub fn column(&self) -> u32 {
+        self.0.column()
+    }
 }
 
 impl fmt::Display for Place {
