@@ -1,11 +1,11 @@
 //! Plays each script on threads of this process.
 
-use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use muslin::backend::panic_message;
 use muslin::log::{Capture, Level};
 use muslin::prelude::*;
 use muslin_conformance::{Script, Simulation, Solo, Stage, Take};
@@ -89,7 +89,7 @@ impl Stage for RealStage {
             let end = match player.end.recv_timeout(self.time_limit.saturating_sub(start.elapsed()))
             {
                 Ok(Ok(end)) => Ok(end),
-                Ok(Err(panic)) => Err(format!("the {role} panicked: {}", message(&*panic))),
+                Ok(Err(panic)) => Err(format!("the {role} panicked: {}", panic_message(&*panic))),
                 Err(_) => Err(format!("the {role} did not end within {:?}", self.time_limit)),
             };
             ends.push(end.map_err(|trouble| troubles.push(trouble)).ok());
@@ -99,9 +99,4 @@ impl Stage for RealStage {
         let breakdown = (!troubles.is_empty()).then(|| troubles.join("; "));
         Take { ends, breakdown, log, digest: None }
     }
-}
-
-fn message(panic: &(dyn Any + Send)) -> &str {
-    let formatted = panic.downcast_ref::<String>().map(String::as_str);
-    formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message")
 }

@@ -9,9 +9,10 @@ mod inspect;
 mod network;
 mod post;
 mod reporter;
+mod simulator;
 mod transition;
 
-pub use crate::log::line::Stamp;
+pub use crate::log::line::{GpuThread, Stamp};
 pub use crate::log::sink::{Origin, print_directly};
 pub use call::{Call, Object};
 pub use completion::RawCompletion;
@@ -19,6 +20,7 @@ pub use inspect::{Inspect, ReceivedRequest};
 pub use network::{check_message_length, connection_closed, network_failure, timed_out};
 pub use post::{receive_refused, send_is_expressible, send_refused};
 pub use reporter::{Failure, Reporter, no_such_device};
+pub use simulator::{Misuse, Place, ProtocolRule, Simulator, Suspect};
 pub use transition::{AttributeMask, TransitionFault, check_transition};
 
 use crate::{Access, RangeError};
@@ -44,4 +46,10 @@ pub fn check_word(address: u64, offset: usize, size: usize) -> Result<(), RangeE
     } else {
         Err(RangeError::Misaligned { offset })
     }
+}
+
+/// What a thread panicked with.
+pub fn panic_message(payload: &(dyn std::any::Any + Send)) -> &str {
+    let formatted = payload.downcast_ref::<String>().map(String::as_str);
+    formatted.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message")
 }

@@ -6,6 +6,7 @@ mod sync;
 use std::io;
 use std::time::Duration;
 
+use crate::backend::Simulator;
 use crate::log::Log;
 
 pub use network::{Connection, Listener, MESSAGE_LENGTH_MAX};
@@ -81,4 +82,11 @@ pub trait Host: Clone + Send + Sync + 'static {
     /// Peers start in any order, so a refusal is retried until `timeout` has passed.
     #[track_caller]
     fn dial(&self, address: &str, timeout: Duration) -> io::Result<Self::Connection>;
+
+    /// The simulator behind this host, for muslin's own protocols.
+    #[doc(hidden)]
+    #[inline]
+    fn simulator(&self) -> Option<&dyn Simulator> {
+        None
+    }
 }

@@ -1,7 +1,6 @@
 //! The bridge to the `log` crate, in both directions.
 
 use std::fmt;
-use std::panic::Location;
 
 use super::{Level, Log};
 
@@ -10,11 +9,7 @@ const TARGET: &str = "muslin";
 /// Marks a forwarded record, so that it does not come round again when both directions are on.
 const FORWARDED_FROM: &str = module_path!();
 
-pub(super) fn forward(
-    level: Level,
-    caller: &'static Location<'static>,
-    message: fmt::Arguments<'_>,
-) {
+pub(super) fn forward(level: Level, file: &str, line: u32, message: fmt::Arguments<'_>) {
     let level = match level {
         Level::Fatal | Level::Error => log::Level::Error,
         Level::Warn => log::Level::Warn,
@@ -28,8 +23,8 @@ pub(super) fn forward(
                 .level(level)
                 .target(TARGET)
                 .module_path_static(Some(FORWARDED_FROM))
-                .file_static(Some(caller.file()))
-                .line(Some(caller.line()))
+                .file(Some(file))
+                .line(Some(line))
                 .args(message)
                 .build(),
         );
@@ -53,7 +48,7 @@ impl log::Log for Log {
             log::Level::Trace => Level::Trace,
         };
         let file = record.file().unwrap_or(record.target());
-        self.deliver(level, file, record.line().unwrap_or(0), *record.args());
+        self.deliver(None, level, file, record.line().unwrap_or(0), *record.args());
     }
 
     fn flush(&self) {}

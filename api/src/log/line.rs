@@ -1,4 +1,5 @@
-//! The layout of a line: UCX's long host format, from its `src/ucs/debug/log.c`.
+//! The layout of a line: UCX's long host format, from its `src/ucs/debug/log.c`, and the device
+//! format of the last revision of its pull request 10921.
 
 use std::fmt::Write;
 use std::time::Duration;
@@ -21,7 +22,16 @@ pub struct Stamp<'a> {
     pub thread: u32,
 }
 
-/// Lays out `message`, with the prefix on each of its lines.
+/// A thread of a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GpuThread {
+    /// `threadIdx.x`.
+    pub thread: u32,
+    /// `blockIdx.x`.
+    pub block: u32,
+}
+
+/// Lays out a host's `message`.
 pub(super) fn format(
     stamp: Stamp<'_>,
     file: &str,
@@ -32,15 +42,37 @@ pub(super) fn format(
     let Stamp { time, host, pid, thread } = stamp;
     let (seconds, micros) = (time.as_secs(), time.subsec_micros());
     let host = host.split('.').next().unwrap_or(host);
-    let file = file.rsplit(['/', '\\']).next().unwrap_or(file);
+    let file = base_name(file);
+    let origin = format!("[{seconds}.{micros:06}] [{host}:{pid:<5}:{thread}] {file:>17}:{line:<4}");
+    with_prefix(&origin, level, message)
+}
+
+/// Lays out a kernel's `message`, which always follows 73 characters. So a long file name loses
+/// its front, and a long block number takes its room from the thread's.
+pub(super) fn format_device(
+    GpuThread { thread, block }: GpuThread,
+    file: &str,
+    line: u32,
+    level: Level,
+    message: &str,
+) -> String {
+    let block = format!("{block:<7}");
+    let thread_width = 15 - block.len();
+    let place = format!("{}:{line:<4}", base_name(file));
+    let place: String = place.chars().skip(place.chars().count().saturating_sub(22)).collect();
+    with_prefix(&format!("{:20}[{thread:<thread_width$}:{block}] {place:>22}", ""), level, message)
+}
+
+fn base_name(file: &str) -> &str {
+    file.rsplit(['/', '\\']).next().unwrap_or(file)
+}
+
+/// Each line of `message` gets the prefix.
+fn with_prefix(origin: &str, level: Level, message: &str) -> String {
     let mut text = String::new();
     for part in message.lines().chain(message.is_empty().then_some("")) {
         // Writing to a string cannot fail.
-        let _ = writeln!(
-            text,
-            "[{seconds}.{micros:06}] [{host}:{pid:<5}:{thread}] {file:>17}:{line:<4} \
-             {COMPONENT:<4} {level:<5} {part}"
-        );
+        let _ = writeln!(text, "{origin} {COMPONENT:<4} {level:<5} {part}");
     }
     text
 }
@@ -72,6 +104,29 @@ mod tests {
             format(stamp, "a_very_long_file_name.rs", 12345, Level::Warn, "x"),
             "[1700000000.000042] [node1:1234567:0] a_very_long_file_name.rs:12345 UCX  WARN  x\n"
         );
+    }
+
+    #[test]
+    fn a_device_line_has_the_layout_of_ucx() {
+        let who = GpuThread { thread: 1023, block: 12 };
+        assert_eq!(
+            format_device(who, "src/kernel.cu", 9, Level::Debug, "posted 3 puts"),
+            "                    [1023    :12     ]         kernel.cu:9    UCX  DEBUG posted 3 puts\n"
+        );
+    }
+
+    #[test]
+    fn a_device_message_always_follows_73_characters() {
+        let who = GpuThread { thread: 1023, block: i32::MAX as u32 };
+        let line = format_device(who, "a_very_long_file_näme.rs", 12345, Level::Error, "x");
+        assert_eq!(line.trim(), "[1023 :2147483647] ong_file_näme.rs:12345 UCX  ERROR x");
+        assert_eq!(line.chars().position(|letter| letter == 'x'), Some(73));
+    }
+
+    #[test]
+    fn it_lines_up_with_a_host_whose_name_has_eight_letters() {
+        let line = format(Stamp { host: "gpunode1", ..STAMP }, "a.rs", 1, Level::Info, "x");
+        assert_eq!(line.find('x'), Some(73));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use super::line::{self, Stamp};
+use super::line::{self, GpuThread, Stamp};
 use super::settings::{Output, SETTINGS};
 use super::{Level, bridge};
 
@@ -64,10 +64,23 @@ impl Log {
     #[track_caller]
     pub fn write(&self, level: Level, message: fmt::Arguments<'_>) {
         let caller = Location::caller();
+        self.write_as(None, level, caller.file(), caller.line(), message);
+    }
+
+    /// Writes a device line for a kernel's thread, or else a host line.
+    #[doc(hidden)]
+    pub fn write_as(
+        &self,
+        author: Option<GpuThread>,
+        level: Level,
+        file: &str,
+        line: u32,
+        message: fmt::Arguments<'_>,
+    ) {
         if self.is_forwarded() {
-            bridge::forward(level, caller, message);
+            bridge::forward(level, file, line, message);
         }
-        self.deliver(level, caller.file(), caller.line(), message);
+        self.deliver(author, level, file, line, message);
     }
 
     /// Collects the lines of `level` and above for as long as the capture lives.
@@ -91,7 +104,14 @@ impl Log {
         self.0.forwarded.store(true, Ordering::Relaxed);
     }
 
-    pub(super) fn deliver(&self, level: Level, file: &str, line: u32, message: fmt::Arguments<'_>) {
+    pub(super) fn deliver(
+        &self,
+        author: Option<GpuThread>,
+        level: Level,
+        file: &str,
+        line: u32,
+        message: fmt::Arguments<'_>,
+    ) {
         let mut captures = self.live_captures();
         let diverted = !captures.is_empty() || self.is_forwarded();
         let printed = level <= SETTINGS.level && (SETTINGS.explicit || !diverted);
@@ -99,7 +119,11 @@ impl Log {
         if !printed && captures.is_empty() {
             return;
         }
-        let text = line::format(self.0.origin.stamp(), file, line, level, &message.to_string());
+        let message = message.to_string();
+        let text = match author {
+            Some(thread) => line::format_device(thread, file, line, level, &message),
+            None => line::format(self.0.origin.stamp(), file, line, level, &message),
+        };
         for capture in captures {
             lock(&capture.text).push_str(&text);
         }

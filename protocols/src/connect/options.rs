@@ -22,7 +22,7 @@ pub struct ConnectOptions {
     pub(super) rnr_retry: u8,
     pub(super) min_rnr_timer: u8,
     pub(super) read_depth: u8,
-    pub(super) patience: Duration,
+    pub(crate) patience: Duration,
 }
 
 impl Default for ConnectOptions {

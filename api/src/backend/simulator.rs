@@ -1,0 +1,70 @@
+//! What muslin's protocols tell a simulator, and ask of it, beyond verbs.
+
+use std::panic::Location;
+use std::sync::Weak;
+
+use super::GpuThread;
+use crate::{LocalKey, QueuePairNumber, RemoteAddress, Sge};
+
+/// One host's view of the simulator.
+pub trait Simulator {
+    /// What other hosts pass as `peer`, to reach this one's memory.
+    fn host_number(&self) -> u32;
+
+    /// The calling thread, at its caller's line.
+    #[track_caller]
+    fn here(&self) -> Place;
+
+    /// Says that the calling thread belongs to a kernel.
+    fn enter_kernel(&self, thread: GpuThread);
+
+    /// Says that a region stands for GPU memory.
+    fn mark_gpu_memory(&self, key: LocalKey);
+
+    /// Says that a request is written, and waits for a doorbell. Requests reach the queue pair in
+    /// the order of these calls.
+    #[track_caller]
+    fn hold_back(&self, queue_pair: QueuePairNumber, source: Option<Sge>);
+
+    /// Has the calling thread copy to another host's region. False if either region is gone.
+    #[track_caller]
+    fn copy_to_peer(&self, source: Sge, peer: u32, target: RemoteAddress) -> bool;
+
+    /// Has the calling thread add to another host's word, with release ordering. False if its
+    /// region is gone.
+    #[track_caller]
+    fn add_to_peer(&self, value: u64, peer: u32, target: RemoteAddress) -> bool;
+
+    fn report(&self, misuse: Misuse);
+
+    /// Keeps `suspect`, to be asked if the world cannot end.
+    fn watch(&self, suspect: Weak<dyn Suspect>);
+}
+
+/// Something that may be why a world is stuck.
+pub trait Suspect: Send + Sync {
+    /// It is asked from outside any thread, so it must make no API call.
+    fn misuse(&self) -> Option<Misuse>;
+}
+
+/// A thread at a line of the user's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub host: u32,
+    pub thread: u32,
+    pub site: &'static Location<'static>,
+}
+
+/// The rules that only a protocol can see broken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProtocolRule {
+    GroupDiverged,
+}
+
+#[derive(Clone, Debug)]
+pub struct Misuse {
+    pub rule: ProtocolRule,
+    pub message: String,
+    /// Each with what the thread does there. The call at fault comes first.
+    pub places: Vec<(Place, String)>,
+}

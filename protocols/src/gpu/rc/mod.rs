@@ -1,0 +1,10 @@
+//! The `rc` transport: numbered slots on a reliable connection, behind a doorbell.
+
+mod queue;
+mod wire;
+
+pub(super) use queue::Queue;
+pub use wire::{Breakdown, Slot, Wire};
+
+/// A send that brings the slots behind the doorbell to this many rings it.
+pub const HELD_MAX: usize = 128;

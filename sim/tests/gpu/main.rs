@@ -1,0 +1,3 @@
+//! Rust kernels on the simulator. The `gpu` conformance cases cover the calls and their statuses.
+
+mod transfer;
