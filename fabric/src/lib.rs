@@ -15,6 +15,7 @@ mod device;
 mod digest;
 mod fault;
 mod hardware;
+mod ipc;
 mod memory;
 mod observe;
 mod packet;

@@ -79,6 +79,14 @@ impl Window<'_> {
         self.region.memory.read(self.offset, into)
     }
 
+    pub(crate) fn write(&self, bytes: &[u8]) -> Result<(), DmaFault> {
+        self.region.memory.write(self.offset, bytes)
+    }
+
+    pub(crate) fn skip(&self, bytes: u32) -> Self {
+        Self { offset: self.offset + u64::from(bytes), ..*self }
+    }
+
     pub(crate) fn is_relaxed(&self) -> bool {
         self.region.access.contains(Access::RELAXED_ORDERING)
     }
@@ -93,14 +101,14 @@ impl Regions {
 impl Region {
     fn window(
         &self,
-        scope: Scope,
+        domain: DomainId,
         address: u64,
         length: u32,
         access: Access,
     ) -> Result<Window<'_>, DmaFault> {
         let offset = address.checked_sub(self.address).ok_or(DmaFault)?;
         let fits = offset <= self.length && u64::from(length) <= self.length - offset;
-        let allowed = self.domain == scope.domain && self.access.contains(access);
+        let allowed = self.domain == domain && self.access.contains(access);
         if fits && allowed { Ok(Window { region: self, offset }) } else { Err(DmaFault) }
     }
 }
@@ -173,8 +181,15 @@ impl Hardware {
             return Err(DmaFault);
         }
         let region = self.region(scope, entry.key.0)?;
-        let window = region.window(scope, entry.address, entry.length, access)?;
-        Ok(Window { offset: window.offset + u64::from(skip), ..window })
+        Ok(region.window(scope.domain, entry.address, entry.length, access)?.skip(skip))
+    }
+
+    /// Reaches bytes as a processor does, with no NIC to check a domain or rights.
+    pub(crate) fn mapped(&self, span: Span) -> Result<Window<'_>, DmaFault> {
+        let nic = self.nics.get(span.nic.index()).filter(|nic| !nic.health.crashed);
+        let region = nic.and_then(|nic| nic.regions.by_index.get(&(span.key >> 8)));
+        let (region, length) = region.zip(span.length.try_into().ok()).ok_or(DmaFault)?;
+        region.window(region.domain, span.address, length, Access::empty())
     }
 
     pub(crate) fn remote(
@@ -187,7 +202,7 @@ impl Hardware {
         if region.remote_key != extent.start.key {
             return Err(DmaFault);
         }
-        region.window(scope, extent.start.address, extent.length, access)
+        region.window(scope.domain, extent.start.address, extent.length, access)
     }
 
     /// Writes `bytes`, which are as long as `extent`, for a peer.

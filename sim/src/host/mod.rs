@@ -5,6 +5,7 @@ mod condvar;
 mod log;
 mod mutex;
 mod network;
+mod simulator;
 mod socket;
 mod thread;
 
@@ -13,6 +14,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use muslin::Host;
+use muslin::backend::Simulator;
 use muslin::log::Log;
 use muslin_fabric::NicId;
 
@@ -115,6 +117,10 @@ impl Host for SimHost {
             Ok(connection) => Ok(connection),
             Err(error) => Err(muslin::backend::network_failure(&self.log, "dial", address, &error)),
         }
+    }
+
+    fn simulator(&self) -> Option<&dyn Simulator> {
+        Some(self)
     }
 }
 

@@ -58,10 +58,10 @@ fn receiver<B: Backend>(host: &B, transport: Transport) -> Result<Vec<Vec<u8>>> 
 
 #[test]
 fn a_counter_that_has_moved_vouches_for_the_data() -> Result<()> {
-    for seed in 0..20 {
+    for (seed, transport) in (0..20).zip([Transport::Rc, Transport::Ipc].into_iter().cycle()) {
         let mut world = World::new(seed);
-        let sender = world.host("sender", |host| sender(&host, Transport::Rc));
-        let receiver = world.host("receiver", |host| receiver(&host, Transport::Rc));
+        let sender = world.host("sender", move |host| sender(&host, transport));
+        let receiver = world.host("receiver", move |host| receiver(&host, transport));
         world.run()?;
         sender.join()??;
         assert_eq!(receiver.join()??, [[1; SLICE], [2; SLICE], [3; SLICE]]);
