@@ -17,13 +17,14 @@ mod cq;
 mod descriptor;
 mod devices;
 mod events;
+pub(crate) mod gpu;
 mod log;
 mod mr;
 mod qp;
 mod rc;
 mod status;
 
-groups!(devices, status, descriptor, log, qp, mr, cq, rc, events);
+groups!(devices, status, descriptor, log, qp, mr, cq, rc, events, gpu);
 
 /// The whole suite, in the order that it runs in.
 pub fn all<B: Subject>() -> Vec<Case<B>> {
