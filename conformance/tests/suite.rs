@@ -24,6 +24,6 @@ fn each_group_runs_in_one_piece() {
     groups.sort_unstable();
     assert_eq!(
         groups,
-        ["cq", "descriptor", "devices", "events", "log", "mr", "qp", "rc", "status"]
+        ["cq", "descriptor", "devices", "events", "gpu", "log", "mr", "qp", "rc", "status"]
     );
 }

@@ -34,6 +34,11 @@ impl<B: Backend> Peer<B> {
         Self { own_role, connection, inbox: RefCell::default() }
     }
 
+    /// For a call that must fail before it sends anything. Others take `Rig::connection`.
+    pub(crate) fn connection(&self) -> &B::Connection {
+        &self.connection
+    }
+
     pub(super) fn tell(&self, message: &[u8]) -> Checked {
         self.connection.send(&[&[SAYS], message].concat()).map_err(|_| Stop::PeerLeft)
     }

@@ -1,4 +1,57 @@
 //! Communication from inside kernels.
+//!
+//! A case is a function that is handed an [`End`](bench::End), listed in its file's `gpu_cases!`:
+//!
+//! | Kind | Cases | The responder |
+//! |---|---|---|
+//! | `both` | `gpu/rc_NAME` and `gpu/ipc_NAME` | does what the requester asks |
+//! | `rc`, `ipc` | one of those | does what the requester asks |
+//! | `mutual` | both of those | runs the function too |
+//! | `alone` | `gpu/NAME`, which is handed a rig and a driver | there is none |
+
+/// Defines `cases()` for a file.
+macro_rules! gpu_cases {
+    ($source:expr; $($kind:ident: $($case:ident),+;)+) => {
+        pub(super) fn cases<B: Backend>(open: &$crate::gpu::Open<B>) -> Vec<Case<B>> {
+            let maker = Maker { open, source: $source };
+            [$($(gpu_cases!(@$kind maker $case)),+),+].concat()
+        }
+    };
+    (@both $maker:ident $case:ident) => {
+        [gpu_cases!(@rc $maker $case), gpu_cases!(@ipc $maker $case)].concat()
+    };
+    (@rc $maker:ident $case:ident) => {
+        vec![$maker.served(concat!("gpu/rc_", stringify!($case)), Transport::Rc, $case)]
+    };
+    (@ipc $maker:ident $case:ident) => {
+        vec![$maker.served(concat!("gpu/ipc_", stringify!($case)), Transport::Ipc, $case)]
+    };
+    (@mutual $maker:ident $case:ident) => {
+        vec![
+            $maker.mutual(concat!("gpu/rc_", stringify!($case)), Transport::Rc, $case),
+            $maker.mutual(concat!("gpu/ipc_", stringify!($case)), Transport::Ipc, $case),
+        ]
+    };
+    (@alone $maker:ident $case:ident) => {
+        vec![$maker.alone(concat!("gpu/", stringify!($case)), $case)]
+    };
+}
+
+mod bench;
+mod counters;
+mod doorbell;
+mod failures;
+mod groups;
+mod lines;
+mod lists;
+mod ordering;
+mod refusals;
+mod requests;
+mod sends;
+mod slots;
+mod snapshots;
+
+use muslin::Backend;
 
 use crate::case::{Case, Subject};
 use crate::gpu::{Open, RustKernels};
@@ -7,6 +60,20 @@ pub(super) fn cases<B: Subject>() -> Vec<Case<B>> {
     crate::gpu::cases(RustKernels::open)
 }
 
-pub(crate) fn cases_for<B: muslin::Backend>(_: &Open<B>) -> Vec<Case<B>> {
-    Vec::new()
+pub(crate) fn cases_for<B: Backend>(open: &Open<B>) -> Vec<Case<B>> {
+    let files = [
+        counters::cases,
+        lines::cases,
+        lists::cases,
+        sends::cases,
+        groups::cases,
+        ordering::cases,
+        requests::cases,
+        doorbell::cases,
+        slots::cases,
+        refusals::cases,
+        failures::cases,
+        snapshots::cases,
+    ];
+    files.iter().flat_map(|cases| cases(open)).collect()
 }

@@ -15,7 +15,7 @@ macro_rules! snapshots {
             vec![$(
                 Draft::new(concat!("log/", stringify!($scene))).citing(source::MUSLIN).alone(|rig| {
                     let file = include_str!(concat!("snapshots/", stringify!($scene), ".snap"));
-                    matches(&record(rig, Level::$level, scenes::$scene)?, file)
+                    matches_snapshot(&record(rig, Level::$level, scenes::$scene)?, file)
                 })
             ),+]
         }
@@ -46,20 +46,6 @@ fn record<B: Backend>(rig: &Rig<B>, level: Level, scene: Scene<B>) -> Checked<St
     Ok(mask(&logged(&rig.host, level, || scene(rig))?))
 }
 
-fn matches(log: &str, file: &str) -> Checked {
-    // insta's header lies between two lines of dashes.
-    let expected: Vec<_> = file.lines().skip(1).skip_while(|line| *line != "---").skip(1).collect();
-    let actual: Vec<_> = log.lines().collect();
-    for index in 0..expected.len().max(actual.len()) {
-        let [expected, actual] =
-            [&expected, &actual].map(|lines| lines.get(index).unwrap_or(&"no line"));
-        if actual != expected {
-            return Err(fail(format!("line {} of the masked log", index + 1), expected, actual));
-        }
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
     use muslin_sim::{SimHost, World};
@@ -76,14 +62,5 @@ mod tests {
         insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
             insta::assert_snapshot!(name, log.join().unwrap().unwrap());
         });
-    }
-
-    #[test]
-    fn a_changed_missing_or_surplus_line_does_not_match() {
-        let file = "---\nsource: here.rs\n---\none\ntwo\n";
-        assert!(matches("one\ntwo\n", file).is_ok());
-        for log in ["one\n2\n", "one\n", "one\ntwo\nthree\n", ""] {
-            assert!(matches(log, file).is_err(), "{log:?}");
-        }
     }
 }

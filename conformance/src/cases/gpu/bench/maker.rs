@@ -1,0 +1,73 @@
+//! From a function to a case.
+
+use muslin_protocols::gpu::GpuError;
+
+use super::*;
+use crate::gpu::Open;
+use crate::kit::{Capability, Draft, Stop};
+
+type Body<B> = fn(&mut End<'_, B>) -> Checked;
+
+pub(crate) struct Maker<'a, B: Backend> {
+    pub(crate) open: &'a Open<B>,
+    pub(crate) source: Source,
+}
+
+impl<B: Backend> Maker<'_, B> {
+    pub(crate) fn alone(
+        &self,
+        name: &'static str,
+        body: fn(&Rig<B>, &mut dyn Driver<B>) -> Checked,
+    ) -> Case<B> {
+        let open = self.open.clone();
+        let case = Draft::new(name).citing(self.source);
+        case.alone(move |rig| body(rig, &mut *open(&rig.host, rig.open_again()?)?))
+    }
+
+    pub(crate) fn served(
+        &self,
+        name: &'static str,
+        transport: Transport,
+        body: Body<B>,
+    ) -> Case<B> {
+        self.pair(name, transport, move |end| match end.rig.role() {
+            Role::Requester => body(end).and_then(|()| end.dismiss_peer()),
+            Role::Responder => end.serve(),
+        })
+    }
+
+    pub(crate) fn mutual(
+        &self,
+        name: &'static str,
+        transport: Transport,
+        body: Body<B>,
+    ) -> Case<B> {
+        self.pair(name, transport, body)
+    }
+
+    fn pair(
+        &self,
+        name: &'static str,
+        transport: Transport,
+        body: impl Fn(&mut End<'_, B>) -> Checked + Send + Sync + 'static,
+    ) -> Case<B> {
+        let open = self.open.clone();
+        let needs: &[_] = if transport == Transport::Rc { &[Capability::Atomics] } else { &[] };
+        Draft::new(name).citing(self.source).needs(needs).both(move |rig| {
+            let mut end = End::open(rig, &open, transport)?;
+            let played = body(&mut end);
+            rig.keep(end.gpu);
+            played
+        })
+    }
+}
+
+impl From<GpuError> for Stop {
+    #[track_caller]
+    fn from(error: GpuError) -> Self {
+        match error {
+            GpuError::Connect(error) => error.into(),
+            other => fail(&other, "success", format!("{:?}", other.status())),
+        }
+    }
+}
