@@ -16,6 +16,13 @@ fn there_are_150_cases_with_unique_names_and_120_drive_a_device() {
 }
 
 #[test]
+fn at_least_45_gpu_cases_need_no_ipc() {
+    let names = muslin_conformance::all::<SimHost>().into_iter().map(|case| case.name);
+    let count = names.filter(|it| it.starts_with("gpu/") && !it.starts_with("gpu/ipc_")).count();
+    assert!(count >= 45, "{count} cases");
+}
+
+#[test]
 fn each_group_runs_in_one_piece() {
     let cases = muslin_conformance::all::<SimHost>();
     let mut groups: Vec<_> =

@@ -40,10 +40,11 @@ fn the_doorbell_counts_slots_and_not_calls<B: Backend>(end: &mut End<'_, B>) -> 
 }
 
 fn the_doorbell_counts_from_its_last_ring<B: Backend>(end: &mut End<'_, B>) -> Checked {
-    let put = end.list()?.put_single(part(0, 0, 0, 8)).stepping(8);
-    end.run(ONE, &[put.clone().lazy().times(99), put.clone()])?;
+    let list = end.list()?;
+    let (put, last) = (list.put_single(part(0, 0, 0, 8)).stepping(8), list.add(COUNTER, 0, 1));
+    end.run(ONE, &[put.clone().lazy().times(99), last])?;
     end.flush()?;
-    end.peer_gets(&[wrote(part(0, 0, 0, 99 * 8))])?;
+    end.peer_gets(&[wrote(part(0, 0, 0, 99 * 8)), sum(0, 1)])?;
     end.run(ONE, &[put.lazy().times(127)])?;
     end.peer_gets_nothing()?;
     end.flush()
