@@ -52,6 +52,9 @@ impl Digest {
             Observation::Raised { nic, event } => {
                 self.mix([time.0, join(nic.0, event.kind.code())])
             }
+            Observation::Copied { target: span, .. } | Observation::Added { word: span, .. } => {
+                self.mix([time.0, span.address, span.length]);
+            }
             _ => {}
         }
     }

@@ -14,8 +14,8 @@ mod completion;
 mod device;
 mod digest;
 mod fault;
+mod gpu;
 mod hardware;
-mod ipc;
 mod memory;
 mod observe;
 mod packet;
@@ -39,7 +39,7 @@ pub use fault::{
 };
 pub use hardware::Notice;
 pub use memory::{Dma, DmaFault};
-pub use observe::{Caller, Span, Touch};
+pub use observe::{Caller, KernelThread, Span, Touch};
 pub use profile::Profile;
 pub use queue_pair::{QueuePairId, QueuePairSpec, Stall};
 pub use rng::{Rng, Stream};

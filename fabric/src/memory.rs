@@ -28,6 +28,27 @@ const LOCAL_TAG: u32 = 0x4c;
 const REMOTE_TAG: u32 = 0x52;
 const INDEX_MASK: u32 = 0xff_ffff;
 
+/// When a peer's write reaches a region.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Order {
+    /// Before it is acknowledged.
+    Plain,
+    /// Perhaps after that, but before any later request of its queue pair takes effect.
+    Gpu,
+    /// Before a later read or atomic runs, or a receive completes.
+    Relaxed,
+}
+
+impl Order {
+    pub(crate) fn of(access: Access, is_gpu_memory: bool) -> Self {
+        match (access.contains(Access::RELAXED_ORDERING), is_gpu_memory) {
+            (true, _) => Self::Relaxed,
+            (false, true) => Self::Gpu,
+            (false, false) => Self::Plain,
+        }
+    }
+}
+
 pub(crate) struct Regions {
     by_index: FxHashMap<u32, Region>,
     /// Indices are used in turn, so that a stale key stays dead.
@@ -39,6 +60,7 @@ struct Region {
     address: u64,
     length: u64,
     access: Access,
+    order: Order,
     remote_key: RemoteKey,
     memory: Arc<dyn Dma>,
 }
@@ -87,8 +109,8 @@ impl Window<'_> {
         Self { offset: self.offset + u64::from(bytes), ..*self }
     }
 
-    pub(crate) fn is_relaxed(&self) -> bool {
-        self.region.access.contains(Access::RELAXED_ORDERING)
+    pub(crate) fn order(&self) -> Order {
+        self.region.order
     }
 }
 
@@ -134,13 +156,22 @@ impl Fabric {
         let index = take_free_number(&mut regions.next_index, &regions.by_index);
         let remote_tag = if hardware.profile.distinct_keys { REMOTE_TAG } else { LOCAL_TAG };
         let remote_key = RemoteKey(index << 8 | remote_tag);
-        regions
-            .by_index
-            .insert(index, Region { domain, address, length, access, remote_key, memory });
+        let order = Order::of(access, false);
+        let region = Region { domain, address, length, access, order, remote_key, memory };
+        regions.by_index.insert(index, region);
         hardware.domains[domain].users += 1;
         let (local, remote) = (LocalKey(index << 8 | LOCAL_TAG), remote_key);
         hardware.observe(Observation::Registered { nic, local, remote, address, length, access });
         Ok((local, remote))
+    }
+
+    /// Says that a region, which nothing has touched yet, stands for GPU memory.
+    pub fn mark_gpu_memory(&mut self, nic: NicId, key: LocalKey) {
+        let regions = &mut self.hardware.nics[nic.index()].regions;
+        if let Some(region) = regions.by_index.get_mut(&(key.0 >> 8)) {
+            region.order = Order::of(region.access, true);
+            self.hardware.observe(Observation::MarkedGpuMemory { nic, key });
+        }
     }
 
     pub fn deregister(&mut self, nic: NicId, key: LocalKey) -> Result<(), Errno> {

@@ -24,9 +24,33 @@ pub struct Caller {
     pub host: NicId,
     /// 0 is the host's own function.
     pub thread: u32,
+    pub in_kernel: Option<KernelThread>,
     pub site: &'static Location<'static>,
     /// A destructor does not know its line, so `site` is the last call before it.
     pub in_drop: bool,
+}
+
+/// A thread's place in its grid. It is small, since every call and access copies a [`Caller`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KernelThread {
+    pub block: u16,
+    pub thread: u16,
+}
+
+impl fmt::Display for KernelThread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "block {} thread {}", self.block, self.thread)
+    }
+}
+
+impl Caller {
+    /// What follows its host's name, unless it runs the host's own function.
+    pub fn thread_name(&self) -> Option<String> {
+        match self.in_kernel {
+            Some(thread) => Some(thread.to_string()),
+            None => (self.thread > 0).then(|| format!("thread {}", self.thread)),
+        }
+    }
 }
 
 /// Prints the place in the source.
@@ -82,6 +106,10 @@ pub(crate) enum Observation<'a> {
         nic: NicId,
         key: LocalKey,
     },
+    MarkedGpuMemory {
+        nic: NicId,
+        key: LocalKey,
+    },
     QueueCreated {
         id: QueueId,
         name: CompletionQueueId,
@@ -107,6 +135,11 @@ pub(crate) enum Observation<'a> {
     PostedSend {
         pair: Pair,
         work: &'a SendWork,
+    },
+    /// A request is written, and waits for a doorbell.
+    Held {
+        pair: Pair,
+        source: Option<Sge>,
     },
     PostedReceive {
         pair: Pair,
@@ -160,6 +193,15 @@ pub(crate) enum Observation<'a> {
     Touched {
         span: Span,
         touch: Touch,
+    },
+    /// A thread has written another host's memory itself.
+    Copied {
+        source: Span,
+        target: Span,
+    },
+    Added {
+        word: Span,
+        value: u64,
     },
     Fault {
         fault: &'a Fault<NicId>,

@@ -20,7 +20,7 @@ pub use inspect::{Inspect, ReceivedRequest};
 pub use network::{check_message_length, connection_closed, network_failure, timed_out};
 pub use post::{receive_refused, send_is_expressible, send_refused};
 pub use reporter::{Failure, Reporter, no_such_device};
-pub use simulator::{Misuse, Place, ProtocolRule, Simulator, Suspect};
+pub use simulator::{Misuse, Place, ProtocolRule, Simulator, Suspect, Tally};
 pub use transition::{AttributeMask, TransitionFault, check_transition};
 
 use crate::{Access, RangeError};

@@ -21,8 +21,8 @@ pub trait Simulator {
     /// Says that a region stands for GPU memory.
     fn mark_gpu_memory(&self, key: LocalKey);
 
-    /// Says that a request is written, and waits for a doorbell. Requests reach the queue pair in
-    /// the order of these calls.
+    /// Says that a request is written, and waits for a doorbell. Such requests are the next to
+    /// reach the queue pair, in the order of these calls.
     #[track_caller]
     fn hold_back(&self, queue_pair: QueuePairNumber, source: Option<Sge>);
 
@@ -35,10 +35,25 @@ pub trait Simulator {
     #[track_caller]
     fn add_to_peer(&self, value: u64, peer: u32, target: RemoteAddress) -> bool;
 
+    /// Makes a tally that starts at 0.
+    fn tally(&self) -> Box<dyn Tally>;
+
     fn report(&self, misuse: Misuse);
 
     /// Keeps `suspect`, to be asked if the world cannot end.
     fn watch(&self, suspect: Weak<dyn Suspect>);
+}
+
+/// A count that threads wait on, which barriers are made of. Unlike a condition variable's
+/// notification, adding is no sign of progress, so a group that polls together is seen to spin.
+pub trait Tally: Send + Sync {
+    /// It saturates.
+    #[track_caller]
+    fn add(&self, count: u64);
+
+    /// All that happened before the additions so far happens before this returns.
+    #[track_caller]
+    fn wait_for(&self, count: u64);
 }
 
 /// Something that may be why a world is stuck.
@@ -67,4 +82,6 @@ pub struct Misuse {
     pub message: String,
     /// Each with what the thread does there. The call at fault comes first.
     pub places: Vec<(Place, String)>,
+    /// A thread that could still set it right, if nothing held it up. Its line is of no use.
+    pub laggard: Option<Place>,
 }

@@ -9,6 +9,7 @@ use super::connection::Life;
 use super::knowledge::{Fact, Knowledge};
 use super::request::Request;
 use super::{Finding, Rule};
+use crate::memory::Order;
 use crate::{Caller, Touch};
 
 /// What the bytes are to the request.
@@ -68,7 +69,7 @@ impl Claim {
     /// Whether a peer's write or atomic has yet to change memory. Then its mark speaks for it.
     pub(super) fn is_arriving(&self) -> bool {
         let request = &self.request;
-        // With relaxed ordering, bytes may be on their way after a write has succeeded.
+        // With relaxed ordering or GPU memory, bytes may be on their way after a write has succeeded.
         request.progress.placed.get() < request.length
             && (self.role == Role::Write || request.is_outstanding())
     }
@@ -79,18 +80,18 @@ impl Claim {
     }
 
     /// Whether `knowledge` has the request done with `range`.
-    pub(super) fn is_over(&self, knowledge: &Knowledge, range: &Range<u64>, relaxed: bool) -> bool {
+    pub(super) fn is_over(&self, knowledge: &Knowledge, range: &Range<u64>, order: Order) -> bool {
         let (request, bytes) = (&self.request, &self.offsets(range));
         match self.role {
             // A message that has landed may be read again for a resend, but the peer ignores that.
-            Role::Source => request.has_landed(knowledge, bytes, false),
+            Role::Source => request.has_landed(knowledge, bytes, Order::Plain),
             Role::Result | Role::Read => request.has_fetched(knowledge, bytes),
             // Some providers fill a receive's buffer only as its completion is polled.
             Role::Receive => {
                 request.is_known(Fact::Received, knowledge)
                     || request.is_witnessed(knowledge, bytes)
             }
-            Role::Write | Role::Atomic => request.has_landed(knowledge, bytes, relaxed),
+            Role::Write | Role::Atomic => request.has_landed(knowledge, bytes, order),
         }
     }
 

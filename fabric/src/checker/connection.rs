@@ -20,11 +20,13 @@ pub(super) struct Life {
     /// Unlike its id and its number, this is never used again.
     pub(super) serial: u32,
     stopped: Cell<bool>,
+    /// Whether it has written to GPU memory. Only then is [`Fact::Seen`] worth its cost.
+    pub(super) reaches_gpu: Cell<bool>,
 }
 
 impl Life {
     fn new(pair: Pair, serial: u32) -> Rc<Self> {
-        Rc::new(Self { pair, serial, stopped: Cell::new(false) })
+        Rc::new(Self { pair, serial, stopped: Cell::new(false), reaches_gpu: Cell::new(false) })
     }
 
     pub(super) fn is_running(&self) -> bool {

@@ -10,6 +10,7 @@ use muslin::{CompletionStatus, LocalKey};
 use super::claim::{Claim, Role};
 use super::knowledge::Fact;
 use super::{Checker, Finding, Rule};
+use crate::memory::Order;
 use crate::{Caller, NicId, QueuePairId};
 
 pub(super) struct Suspicion {
@@ -55,7 +56,7 @@ impl Checker {
                 _ if request.is_given_up() => false,
                 _ => !goes_by_events || (request.is_outstanding() && claim.is_arriving()),
             };
-            if is_in_flight && !claim.is_over(&self.knowledge, &range, false) {
+            if is_in_flight && !claim.is_over(&self.knowledge, &range, Order::Plain) {
                 // One for each direction of a queue pair is enough to name the mistake.
                 self.suspicions.retain(|old| {
                     !old.is_about(claim.through.pair.id) || old.claim.is_local() != claim.is_local()
@@ -72,7 +73,8 @@ impl Checker {
             let knowledge = self.knowledge.clone();
             self.confirm_suspicions(|Suspicion { by, claim, range, .. }| {
                 let has_ended = claim.request.is_known(Fact::Completed, &knowledge);
-                by.host == caller.host && (has_ended || claim.is_over(&knowledge, range, false))
+                by.host == caller.host
+                    && (has_ended || claim.is_over(&knowledge, range, Order::Plain))
             });
         }
     }

@@ -70,6 +70,12 @@ rules! {
     Deadlock, "deadlock", "threads wait, and nothing can wake them.",
     "check that each wait has something that ends it on every path, errors included, or give it a \
      timeout";
+    DoorbellNotRung, "doorbell-not-rung", "a kernel's send is left behind the doorbell.",
+    "post the last send with `Post::no_delay`, or `flush` the endpoint; progress does not ring the \
+     doorbell";
+    GroupDiverged, "group-diverged", "part of a warp or block does not come to a barrier or a call.",
+    "have every thread of the group make the same call, at the same line and with the same \
+     arguments; or make the call from one thread, as a group of its own";
 }
 
 impl fmt::Display for Rule {
@@ -111,14 +117,35 @@ impl Finding {
             writeln!(f, "{}: {}", self.rule, self.message)?;
             for Place { caller, role } in &self.places {
                 write!(f, "  {}", hosts[caller.host.index()].as_ref())?;
-                if caller.thread > 0 {
-                    write!(f, " thread {}", caller.thread)?;
+                if let Some(thread) = caller.thread_name() {
+                    write!(f, " {thread}")?;
                 }
                 let joint = if caller.in_drop { "in" } else { "at" };
                 writeln!(f, " {role} {joint} {caller}")?;
             }
-            write!(f, "  fix: {}", self.rule.fix())
+            write!(f, "  fix: {}", self.fix())
         })
+    }
+
+    /// A kernel has other means than a host: counters, requests and barriers.
+    pub fn fix(&self) -> &'static str {
+        let in_kernel = self.places.iter().any(|place| place.caller.in_kernel.is_some());
+        match self.rule {
+            Rule::BufferReused if in_kernel => {
+                "`InProgress` is not done: wait for the put's request before you store, with a \
+                 barrier if another thread waits; or give each put its own buffer"
+            }
+            Rule::ReadTooEarly if in_kernel => {
+                "first see the counter move that this put, or a later one of its endpoint, adds to, \
+                 with a barrier if another thread reads the counter; and let the peer put again \
+                 only after the read"
+            }
+            Rule::WriteRace if in_kernel => {
+                "have a barrier between a store and another thread's put of it; store to what a \
+                 peer puts to before you tell it to go ahead, or after its counter has moved"
+            }
+            rule => rule.fix(),
+        }
     }
 
     /// Whether it is the same mistake, made again or by another host.

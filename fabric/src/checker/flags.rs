@@ -47,6 +47,9 @@ impl Checker {
                 .for_each(|(_, mark)| released.join(&mark.released));
         }
         if let Some(shadow) = self.regions.get_mut(&span.region()).filter(|_| span.length > 0) {
+            if shadow.puts.is_some() {
+                request.life.reaches_gpu.set(true);
+            }
             let origin = span.address.wrapping_sub(offset.into());
             let writer = Some(Claim::new(request, role, origin, &self.connections[by].life));
             shadow.marks.set(&span.range(), Mark { writer, released });
@@ -79,15 +82,18 @@ impl Checker {
 
 impl Mark {
     /// Adds what seeing `part` of its bytes proves.
-    fn teach(&self, part: &Range<u64>, knowledge: &mut Knowledge) {
+    pub(super) fn teach(&self, part: &Range<u64>, knowledge: &mut Knowledge) {
         knowledge.join(&self.released);
         let Some(Claim { request, role, .. }) = &self.writer else { return };
         knowledge.join(&request.carried);
-        match role {
-            // Writes are in memory before a later read or atomic runs.
-            Role::Atomic | Role::Result => request.teach(Fact::Flushed, knowledge),
-            _ if part.end - part.start == request.length => request.teach(Fact::Landed, knowledge),
-            _ => knowledge.learn(request.life.serial, Fact::Landed, request.sequence - 1),
+        // Writes are in memory before a later read or atomic runs.
+        if matches!(role, Role::Atomic | Role::Result) {
+            return request.teach(Fact::Flushed, knowledge);
+        }
+        let landed = request.sequence - u64::from(part.end - part.start != request.length);
+        knowledge.learn(request.life.serial, Fact::Landed, landed);
+        if request.life.reaches_gpu.get() {
+            knowledge.learn(request.life.serial, Fact::Seen, landed);
         }
     }
 }

@@ -11,8 +11,10 @@ pub(super) enum Fact {
     Completed,
     /// The reads and atomics among them have finished, as a fence behind them shows.
     Fetched,
-    /// Their bytes are in the peer's memory, unless that has relaxed ordering.
+    /// Their bytes are in the peer's memory, unless that is a GPU's or has relaxed ordering.
     Landed,
+    /// The peer has seen that itself, which is enough for a GPU's memory too.
+    Seen,
     /// Their bytes are in the peer's memory, whatever its ordering.
     Flushed,
     /// The receives that they took have been polled.

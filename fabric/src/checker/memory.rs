@@ -6,9 +6,11 @@
 use std::ops::Range;
 
 use super::claim::{Claim, Role};
+use super::finding::Findings;
 use super::knowledge::{Fact, Knowledge};
 use super::shadow::{Mark, Shadow, Visit};
 use super::{Checker, Finding, Rule};
+use crate::memory::Order;
 use crate::{Caller, Span, Touch};
 
 impl Checker {
@@ -22,15 +24,11 @@ impl Checker {
         if touch == Touch::Acquire {
             return self.on_acquire(visit, span);
         }
-        let coming = shadow.open_claims(&range, knowledge);
-        let coming = coming.filter(|(_, claim)| claim.role != Role::Atomic || claim.is_arriving());
-        // What a failed write has left must not be trusted, but may be cleared.
-        let come = shadow.unheard_writes(&range, knowledge);
-        let come = come.filter(|(_, claim)| touch == Touch::Read || !claim.request.is_given_up());
-        for (_, claim) in coming.chain(come) {
-            if let Some(rule) = claim.rule_against(touch) {
-                self.findings.add(rule, || race(rule, shadow, &range, &visit, claim, knowledge));
-            }
+        // A thread that has not even heard of a put is not reusing its buffer.
+        if shadow.puts.is_none()
+            || !shadow.judge_by_puts(&range, &visit, knowledge, &mut self.findings)
+        {
+            shadow.judge_by_requests(&range, &visit, knowledge, &mut self.findings);
         }
         // A thread that is being unwound may touch anything.
         if !self.findings.muted {
@@ -60,6 +58,29 @@ impl Checker {
     }
 }
 
+impl Shadow {
+    #[inline]
+    pub(super) fn judge_by_requests(
+        &self,
+        range: &Range<u64>,
+        visit: &Visit,
+        knowledge: &Knowledge,
+        findings: &mut Findings,
+    ) {
+        let coming = self.open_claims(range, knowledge);
+        let coming = coming.filter(|(_, claim)| claim.role != Role::Atomic || claim.is_arriving());
+        // What a failed write has left must not be trusted, but may be cleared.
+        let come = self.unheard_writes(range, knowledge);
+        let come =
+            come.filter(|(_, claim)| visit.touch == Touch::Read || !claim.request.is_given_up());
+        for (_, claim) in coming.chain(come) {
+            if let Some(rule) = claim.rule_against(visit.touch) {
+                findings.add(rule, || race(rule, self, range, visit, claim, knowledge));
+            }
+        }
+    }
+}
+
 /// The finding for an access that came after the request was posted.
 fn race(
     rule: Rule,
@@ -82,7 +103,10 @@ fn race(
     } else if claim.is_local() && request.progress.reaped.get() {
         " (another thread has polled it: pass the word through the host's mutex or channel)"
     } else if claim.role == Role::Write && request.is_known(Fact::Landed, knowledge) {
-        " (with relaxed ordering, neither its completion nor a later write shows that)"
+        match shadow.order {
+            Order::Gpu => " (in GPU memory, its completion does not show that)",
+            _ => " (with relaxed ordering, neither its completion nor a later write shows that)",
+        }
     } else if claim.role == Role::Read && request.is_known(Fact::Received, knowledge) {
         " (a request that is not fenced may overtake it)"
     } else {
@@ -111,6 +135,6 @@ fn unheard(
     claim.cite(Finding::new(rule, message).at(visit.caller, active))
 }
 
-fn verbs(touch: Touch) -> (&'static str, &'static str) {
+pub(super) fn verbs(touch: Touch) -> (&'static str, &'static str) {
     if touch == Touch::Read { ("read", "reads") } else { ("stored to", "stores") }
 }

@@ -7,8 +7,10 @@
 mod claim;
 mod connection;
 mod deregistration;
+mod doorbell;
 mod finding;
 mod flags;
+mod kernels;
 mod knowledge;
 mod memory;
 mod queues;
@@ -41,6 +43,8 @@ pub(crate) use request::Tag;
 #[derive(Default)]
 pub(crate) struct Checker {
     places_in_order: bool,
+    /// Whether a kernel may be at work. Plain verbs pay for none of its rules.
+    has_gpu_memory: bool,
     /// That of the thread which is running.
     knowledge: Knowledge,
     /// Counts the program's accesses to registered memory.
@@ -66,6 +70,23 @@ impl Checker {
                 self.regions.insert((nic, local.0 >> 8), shadow);
             }
             Observation::Deregistered { nic, key } => self.on_deregistered(caller, nic, key),
+            Observation::MarkedGpuMemory { nic, key } => {
+                self.has_gpu_memory = true;
+                if let Some(shadow) = self.regions.get_mut(&(nic, key.0 >> 8)) {
+                    shadow.mark_as_gpu_memory();
+                }
+            }
+            Observation::Held { pair, source } => self.on_held(caller, pair.id, source),
+            Observation::Copied { source, target } => {
+                if let Some(caller) = caller {
+                    self.on_copied(caller, source, target);
+                }
+            }
+            Observation::Added { word, .. } => {
+                if let Some(caller) = caller {
+                    self.on_added(caller, word);
+                }
+            }
             Observation::QueueCreated { id, name, capacity } => {
                 self.queues.insert(id, Queue::new(name, capacity, caller));
             }
@@ -81,6 +102,7 @@ impl Checker {
             Observation::Aimed { pair, peer, mtu } => self.on_aimed(caller, pair.id, peer, mtu),
             Observation::Moved { pair, state } => self.on_moved(caller.is_some(), pair.id, state),
             Observation::Destroyed(pair) => {
+                self.report_held(pair.id, caller);
                 self.on_moved(true, pair.id, QueuePairState::Reset);
                 self.connections.remove(pair.id);
             }
@@ -221,6 +243,33 @@ impl Fabric {
             }
         }
         self.hardware.record_findings();
+    }
+
+    /// Reports the requests that wait behind a doorbell, in a world that cannot end.
+    pub fn report_doorbells(&mut self) {
+        for (id, queue_pair) in &self.queue_pairs {
+            // A host that is paused might have rung.
+            if !self.hardware.nics[queue_pair.pair().nic.index()].health.paused
+                && let Some(checker) = &mut self.hardware.observers.checker
+            {
+                checker.report_held(id, None);
+            }
+        }
+        self.hardware.record_findings();
+    }
+
+    /// Says that nobody is to blame for what a queue pair still holds behind its doorbell.
+    pub fn excuse_held(&mut self, id: QueuePairId) {
+        self.with_checker(|checker| {
+            if let Some(connection) = checker.connections.get_mut(id) {
+                connection.sends.held.clear();
+            }
+        });
+    }
+
+    /// Says that a host has crashed, so no word of its threads' puts will come.
+    pub fn forget_puts(&mut self, host: NicId) {
+        self.with_checker(|checker| checker.forget_puts(host));
     }
 
     pub fn has_findings(&self) -> bool {

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::connection::Life;
 use super::knowledge::{Fact, Knowledge, Stamp};
+use crate::memory::Order;
 use crate::{Caller, Span};
 
 /// What the model carries for the checker, and never looks into. Empty while the checker is off.
@@ -96,11 +97,15 @@ impl Request {
         &self,
         knowledge: &Knowledge,
         bytes: &Range<u64>,
-        relaxed: bool,
+        order: Order,
     ) -> bool {
         self.is_known(Fact::Received, knowledge)
             || self.is_known(Fact::Flushed, knowledge)
-            || (!relaxed && self.is_known(Fact::Landed, knowledge))
+            || match order {
+                Order::Plain => self.is_known(Fact::Landed, knowledge),
+                Order::Gpu => self.is_known(Fact::Seen, knowledge),
+                Order::Relaxed => false,
+            }
             || self.is_witnessed(knowledge, bytes)
     }
 

@@ -17,7 +17,9 @@ use crate::{Caller, NicId, QueueId, QueuePairId, Span};
 pub(super) struct Sends {
     completions: QueueId,
     signal_all: bool,
-    posted: u64,
+    pub(super) posted: u64,
+    /// Stand-ins for the requests behind a doorbell, which are the next to be posted.
+    pub(super) held: VecDeque<Rc<Request>>,
     /// The last read or atomic, and the last that a fence has waited for.
     last_fetch: u64,
     fenced: u64,
@@ -40,6 +42,7 @@ impl Sends {
 impl Checker {
     /// Makes the note that travels with a request which is about to be queued.
     pub(crate) fn tag(&mut self, caller: Option<Caller>, id: QueuePairId, work: &SendWork) -> Tag {
+        let caller = if self.has_gpu_memory { self.on_rung(caller, id, work) } else { caller };
         let connection = &mut self.connections[id];
         let (life, sends) = (Rc::clone(&connection.life), &mut connection.sends);
         sends.posted += 1;
@@ -53,12 +56,7 @@ impl Checker {
         if !carried.has(life.serial, Fact::Completed, sends.fenced) {
             carried.learn(life.serial, Fact::Fetched, sends.fenced);
         }
-        let counter = match (work.operation, work.entries()) {
-            (Operation::Write(_), [word]) if word.length == 8 && word.address % 8 == 0 => {
-                Some(span_of(life.pair.nic, word))
-            }
-            _ => None,
-        };
+        let counter = counter_of(life.pair.nic, work.operation, work.entries());
         Tag(Some(Rc::new(Request {
             life,
             sequence: sends.posted,
@@ -97,7 +95,7 @@ impl Checker {
         }
     }
 
-    fn claim_entries(&mut self, entries: &[Sge], request: &Rc<Request>) {
+    pub(super) fn claim_entries(&mut self, entries: &[Sge], request: &Rc<Request>) {
         let role = if request.operation.fetches() { Role::Result } else { Role::Source };
         let mut offset = 0;
         for entry in entries {
@@ -210,6 +208,7 @@ impl Checker {
     pub(super) fn discard_sends(&mut self, id: QueuePairId) {
         let sends = &mut self.connections[id].sends;
         sends.unmatched.clear();
+        sends.held.clear();
         for request in sends.unreaped.drain(..) {
             if request.is_outstanding() {
                 request.progress.outcome.set(Some(CompletionStatus::Flushed));
@@ -225,6 +224,16 @@ fn overtaking(rule: Rule, request: &Request, fetch: &Request, harm: (&str, &str)
     let place = if rule == Rule::MissingFence { "ahead of it" } else { "on another queue pair" };
     let message = format!("a {later} may {} before the {earlier} {place} has {}", harm.0, harm.1);
     Finding::new(rule, message).at(request.caller, request.role()).at(fetch.caller, fetch.role())
+}
+
+/// The source of a write of one word.
+pub(super) fn counter_of(nic: NicId, operation: Operation, entries: &[Sge]) -> Option<Span> {
+    match (operation, entries) {
+        (Operation::Write(_), [word]) if word.length == 8 && word.address % 8 == 0 => {
+            Some(span_of(nic, word))
+        }
+        _ => None,
+    }
 }
 
 pub(super) fn span_of(nic: NicId, entry: &Sge) -> Span {

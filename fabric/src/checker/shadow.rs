@@ -11,8 +11,10 @@ use muslin::{Access, LocalKey, RemoteKey};
 use smallvec::SmallVec;
 
 use super::claim::{Claim, Role};
+use super::kernels::Puts;
 use super::knowledge::{Knowledge, Stamp};
 use super::ranges::Ranges;
+use crate::memory::Order;
 use crate::{Caller, NicId, Span, Touch};
 
 pub(super) struct Shadow {
@@ -20,6 +22,9 @@ pub(super) struct Shadow {
     remote_key: RemoteKey,
     pub(super) extent: Range<u64>,
     access: Access,
+    pub(super) order: Order,
+    /// Only GPU memory has these.
+    pub(super) puts: Option<Puts>,
     /// Who deregistered it. Receives that are still posted share this.
     pub(super) deregistered_by: Rc<Cell<Option<Caller>>>,
     /// Whether peers can reach it. Only then are the program's accesses kept.
@@ -68,6 +73,8 @@ impl Shadow {
             remote_key: keys.1,
             extent,
             access,
+            order: Order::of(access, false),
+            puts: None,
             deregistered_by: Rc::default(),
             is_exposed: access.intersects(Access::FULL - Access::LOCAL_WRITE),
             has_racy_reads: false,
@@ -78,8 +85,9 @@ impl Shadow {
         }
     }
 
-    pub(super) fn is_relaxed(&self) -> bool {
-        self.access.contains(Access::RELAXED_ORDERING)
+    pub(super) fn mark_as_gpu_memory(&mut self) {
+        (self.order, self.is_exposed) = (Order::of(self.access, true), true);
+        self.puts.get_or_insert_default();
     }
 
     /// Whether a NIC would touch any of `span`. A request that it refuses races with nothing.
@@ -119,8 +127,7 @@ impl Shadow {
         range: &Range<u64>,
         knowledge: &Knowledge,
     ) -> impl Iterator<Item = (Range<u64>, &Claim)> {
-        self.claims(range)
-            .filter(|(part, claim)| !claim.is_over(knowledge, part, self.is_relaxed()))
+        self.claims(range).filter(|(part, claim)| !claim.is_over(knowledge, part, self.order))
     }
 
     /// The peers' writes and atomics that have changed `range`, though `knowledge` cannot tell.
@@ -134,7 +141,7 @@ impl Shadow {
         writers.filter(|(part, claim)| {
             matches!(claim.role, Role::Write | Role::Atomic)
                 && claim.through.is_running()
-                && !claim.is_over(knowledge, part, self.is_relaxed())
+                && !claim.is_over(knowledge, part, self.order)
         })
     }
 

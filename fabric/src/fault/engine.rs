@@ -79,6 +79,10 @@ impl Fabric {
         self.hardware.nics[nic.index()].health
     }
 
+    pub fn has_outage(&self) -> bool {
+        self.hardware.faults.outages().next().is_some()
+    }
+
     /// Whether every crash that holds this host down ends by itself.
     pub fn will_restart(&self, nic: NicId) -> bool {
         self.hardware

@@ -217,7 +217,7 @@ impl QueuePair {
             && self.flow.is_answered_by(packet)
     }
 
-    fn pair(&self) -> Pair {
+    pub(crate) fn pair(&self) -> Pair {
         Pair { id: self.id, nic: self.scope.nic, number: self.number }
     }
 

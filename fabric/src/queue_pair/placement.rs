@@ -3,7 +3,8 @@
 //! A device that reorders holds some packets back for a while. Those of an ordinary write land
 //! before it is acknowledged, so only a reader that polls inside the write can tell. Those for a
 //! region with relaxed ordering may outlast the acknowledgement and later writes, but never a
-//! receive's completion, a read or an atomic.
+//! receive's completion, a read or an atomic. Those for GPU memory may outlast the acknowledgement
+//! too, but no later request.
 
 use muslin::Access;
 
@@ -13,13 +14,13 @@ use super::work::Arrival;
 use crate::agenda::TimerKind;
 use crate::checker::Tag;
 use crate::hardware::Hardware;
-use crate::memory::Piece;
+use crate::memory::{Order, Piece};
 use crate::packet::{Extent, Part, Syndrome};
 use crate::{DmaFault, Fabric, NicId};
 
 const HOLD_NS: u32 = 512;
 /// Long enough, at times, for news of the write to arrive by another path.
-const RELAXED_HOLD_NS: u32 = 16_384;
+const LATE_HOLD_NS: u32 = 16_384;
 const HELD_MAX: usize = 32;
 
 #[derive(Default)]
@@ -27,6 +28,9 @@ pub(super) struct Placements {
     held: Vec<Held>,
     /// Whether any of them is for a region with ordinary ordering.
     holds_ordered: bool,
+    /// Whether any is for GPU memory, and whether a later write has begun since.
+    holds_gpu: bool,
+    is_followed: bool,
     /// The last packet of a write that waits for them, and the receive that it will complete.
     finishing: Option<(u32, Option<Arrival>)>,
 }
@@ -57,13 +61,17 @@ impl QueuePair {
         piece: Piece<'_>,
         bytes: &[u8],
     ) -> Result<(), DmaFault> {
-        let relaxed = hardware.remote(self.scope, rest, Access::REMOTE_WRITE)?.is_relaxed();
+        let order = hardware.remote(self.scope, rest, Access::REMOTE_WRITE)?.order();
         let here = Extent { length: bytes.len() as u32, ..rest };
         let placements = &mut self.responder.placements;
+        placements.is_followed |= part.first && placements.holds_gpu;
         let may_hold = hardware.profile.reorders_placement
-            && (relaxed || !part.last)
+            && (order != Order::Plain || !part.last)
             && placements.held.len() < HELD_MAX;
         if !may_hold || self.rng.coin() {
+            if placements.is_followed {
+                self.place_held(hardware);
+            }
             return hardware.place(self.scope, here, Access::REMOTE_WRITE, piece, bytes);
         }
         if placements.held.is_empty() {
@@ -75,9 +83,11 @@ impl QueuePair {
             tag: piece.tag.clone(),
             offset: piece.offset,
         });
-        let first_ordered = !relaxed && !std::mem::replace(&mut placements.holds_ordered, true);
+        placements.holds_gpu |= order == Order::Gpu;
+        let first_ordered =
+            order == Order::Plain && !std::mem::replace(&mut placements.holds_ordered, true);
         if first_ordered || !self.timers.is_running(TimerKind::Settle) {
-            let usual = if relaxed { RELAXED_HOLD_NS } else { HOLD_NS };
+            let usual = if order == Order::Plain { HOLD_NS } else { LATE_HOLD_NS };
             let delay = u64::from(HOLD_NS) + self.rng.delay(usual);
             self.timers.start(&mut hardware.agenda, TimerKind::Settle, delay);
         }
@@ -122,6 +132,7 @@ impl QueuePair {
             return;
         }
         placements.holds_ordered = false;
+        (placements.holds_gpu, placements.is_followed) = (false, false);
         hardware.nics[self.scope.nic.index()].unsettled.retain(|id| *id != self.id);
         for Held { extent, bytes, tag, offset } in placements.held.drain(..) {
             let piece = Piece { tag: &tag, offset, is_result: false };

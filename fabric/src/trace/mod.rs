@@ -48,11 +48,13 @@ pub struct Record {
 }
 
 impl Record {
-    /// Where it goes, if it is a packet or a message.
+    /// Where it goes, if it is a packet, a message or a store to a peer.
     fn destination(&self) -> Option<NicId> {
         match &self.what {
             What::Sent(packet) => Some(packet.destination.nic),
             What::MessageSent { to, .. } => Some(*to),
+            What::Copied { target: Spot::In { nic, .. }, .. }
+            | What::Added { word: Spot::In { nic, .. }, .. } => Some(*nic),
             _ => None,
         }
     }
@@ -87,6 +89,11 @@ pub enum What {
         fenced: bool,
         inline: bool,
     },
+    /// A request waits behind a doorbell.
+    Held {
+        queue_pair: QueuePairNumber,
+        source: Option<(Spot, u32)>,
+    },
     PostedReceive {
         queue_pair: QueuePairNumber,
         id: u64,
@@ -101,6 +108,16 @@ pub enum What {
         spot: Spot,
         length: u64,
         touch: Touch,
+    },
+    /// A thread writes another host's memory itself.
+    Copied {
+        source: Spot,
+        target: Spot,
+        length: u64,
+    },
+    Added {
+        word: Spot,
+        value: u64,
     },
     Sent(Arc<Captured>),
     /// A fault takes the packet with this serial number.

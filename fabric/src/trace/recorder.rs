@@ -96,6 +96,20 @@ impl Recorder {
                 let spot = self.regions.spot(span.key, span.address);
                 (span.nic, What::Touched { spot, length: span.length, touch })
             }
+            Observation::Held { pair, source } => {
+                let source = source.map(|it| (self.regions.spot(it.key.0, it.address), it.length));
+                (pair.nic, What::Held { queue_pair: pair.number, source })
+            }
+            Observation::Copied { source, target } => {
+                let (host, length) = (source.nic, source.length);
+                let [source, target] =
+                    [source, target].map(|it| self.regions.spot(it.key, it.address));
+                (host, What::Copied { source, target, length })
+            }
+            Observation::Added { word, value } => {
+                let host = caller.map_or(word.nic, |caller| caller.host);
+                (host, What::Added { word: self.regions.spot(word.key, word.address), value })
+            }
             Observation::Sent { from, packet } => {
                 (packet.source.nic, What::Sent(Arc::new(Captured::new(from, packet))))
             }

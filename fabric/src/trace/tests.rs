@@ -22,7 +22,13 @@ impl Script {
     /// Each line that calls this is a line of the program.
     #[track_caller]
     fn call(&mut self, what: What) {
-        let caller = Caller { host: NicId(0), thread: 0, site: Location::caller(), in_drop: false };
+        let caller = Caller {
+            host: NicId(0),
+            thread: 0,
+            in_kernel: None,
+            site: Location::caller(),
+            in_drop: false,
+        };
         self.add(Some(caller), what);
     }
 

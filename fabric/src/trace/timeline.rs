@@ -3,7 +3,7 @@
 use super::rows::{Kind, Row};
 use super::words::one_line;
 use super::{Trace, What};
-use crate::{Caller, NicId, Time};
+use crate::{Caller, Time};
 
 /// One long event must not push every source out of sight.
 const EVENT_WIDTH_MAX: usize = 80;
@@ -60,14 +60,19 @@ impl Trace {
         Some(format!("{count} records before {time} µs were let go to bound memory"))
     }
 
-    pub(super) fn thread_name(&self, host: NicId, thread: u32) -> String {
-        let host = self.host_name(host);
-        if thread == 0 { host } else { format!("{host}/{thread}") }
+    fn thread_name(&self, caller: Caller) -> String {
+        let host = self.host_name(caller.host);
+        match (caller.in_kernel, caller.thread) {
+            (Some(thread), _) => format!("{host} {thread}"),
+            (None, 0) => host,
+            (None, thread) => format!("{host}/{thread}"),
+        }
     }
 
     fn who(&self, row: &Row<'_>) -> String {
         let Some(host) = row.record.host else { return String::new() };
-        let from = self.thread_name(host, row.record.caller.map_or(0, |caller| caller.thread));
+        let from =
+            row.record.caller.map_or_else(|| self.host_name(host), |it| self.thread_name(it));
         row.to.map(|to| format!("{from} > {}", self.host_name(to))).unwrap_or(from)
     }
 
@@ -75,7 +80,7 @@ impl Trace {
         let What::Finding(finding) = &row.record.what else { return Vec::new() };
         let lines = finding.places.iter().map(|place| Line {
             time: String::new(),
-            who: self.thread_name(place.caller.host, place.caller.thread),
+            who: self.thread_name(place.caller),
             event: format!("  {}", one_line(&place.role, PATH_MAX)),
             source: source(place.caller),
         });

@@ -97,6 +97,20 @@ impl Trace {
                 touch_name(*touch),
                 format!("{length} B{}", self.spot(" at", Some(*spot), false)),
             ),
+            What::Held { queue_pair, source } => {
+                let source = source.map(|(spot, length)| {
+                    format!(" {length} B{}", self.spot(" from", Some(spot), false))
+                });
+                Words::new("hold", format!("qp={queue_pair}{}", source.unwrap_or_default()))
+            }
+            What::Copied { source, target, length } => {
+                let places = self.spot(" from", Some(*source), false)
+                    + &self.spot(" to", Some(*target), true);
+                Words::new("ipc copy", format!("{length} B{places}"))
+            }
+            What::Added { word, value } => {
+                Words::new("ipc add", format!("{value}{}", self.spot(" to", Some(*word), true)))
+            }
             What::Sent(packet) => packet_words(packet, packet, packet.payload.len()),
             What::Lost { serial } => Words::new("loses", format!("packet {serial}")),
             What::Arrived { serial, accepted } => {

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, OnceLock, Weak};
 
 use muslin::Status;
-use muslin::backend::{GpuThread, Suspect, panic_message};
+use muslin::backend::{GpuThread, Place, Suspect, panic_message};
 use muslin::prelude::*;
 
 use super::meeting::Meeting;
@@ -27,15 +27,15 @@ pub struct Kernel<B: Backend, T: Send + 'static> {
 pub(super) struct Grid<B: Backend> {
     pub(super) host: B,
     pub(super) block_size: u32,
-    pub(super) blocks: Vec<Block<B>>,
+    pub(super) blocks: Vec<Block>,
     /// The reason.
     aborted: OnceLock<String>,
 }
 
-pub(super) struct Block<B: Backend> {
+pub(super) struct Block {
     pub(super) roster: Arc<Roster>,
-    pub(super) whole: Meeting<B>,
-    pub(super) warps: Vec<Meeting<B>>,
+    pub(super) whole: Meeting,
+    pub(super) warps: Vec<Meeting>,
 }
 
 /// Unwinds the threads of an aborted kernel.
@@ -100,8 +100,8 @@ impl<B: Backend, T: Send + 'static> fmt::Debug for Kernel<B, T> {
     }
 }
 
-impl<B: Backend> Block<B> {
-    fn new(host: &B, index: u32, size: u32) -> Self {
+impl Block {
+    fn new(host: &impl Backend, index: u32, size: u32) -> Self {
         let roster = Arc::new(Roster::new(index, size));
         if let Some(simulator) = host.simulator() {
             simulator.watch(Arc::downgrade(&roster) as Weak<dyn Suspect>);
@@ -112,10 +112,16 @@ impl<B: Backend> Block<B> {
 }
 
 impl<B: Backend> Thread<B> {
+    #[track_caller]
+    pub(super) fn place(&self) -> Option<Place> {
+        Some(self.grid.host.simulator()?.here())
+    }
+
     fn run<T>(&self, body: impl Fn(&Self) -> T) -> Option<T> {
         let (grid, block) = (&self.grid, &self.grid.blocks[self.block_index()]);
         if let Some(simulator) = grid.host.simulator() {
             simulator.enter_kernel(self.id);
+            block.roster.enter(self.id.thread, simulator.here());
         }
         match catch_unwind(AssertUnwindSafe(|| body(self))) {
             Ok(result) => {
@@ -150,9 +156,9 @@ impl<B: Backend> Grid<B> {
         }
     }
 
-    /// No thread of `block` is running, so any that waits would wait for ever.
+    /// No thread of `block`, or of a warp of it, is running. Any that waits would wait for ever.
     #[track_caller]
-    pub(super) fn abort_if_diverged(&self, block: &Block<B>) {
+    pub(super) fn abort_if_diverged(&self, block: &Block) {
         let Some(misuse) = block.roster.misuse().filter(|_| !self.is_aborted()) else { return };
         let why = misuse.message.clone();
         if let Some(simulator) = self.host.simulator() {

@@ -46,6 +46,7 @@ mod refusal;
 mod request;
 mod roster;
 mod send;
+mod tally;
 mod thread;
 
 pub use addressed::{Add, Put};

@@ -63,18 +63,32 @@ struct State {
     running: usize,
 }
 
+impl State {
+    fn is_warp_stuck(&self, thread: u32) -> bool {
+        let members = Scope::Warp.members(thread, self.threads.len() as u32);
+        let mut warp = members.map(|member| self.threads[member as usize].0);
+        warp.clone().all(|doing| doing != Doing::Running)
+            && warp.any(|doing| matches!(doing, Doing::Waiting(Call { scope: Scope::Warp, .. })))
+    }
+}
+
 impl Roster {
     pub(super) fn new(block: u32, size: u32) -> Self {
         let threads = vec![(Doing::Running, None); size as usize];
         Self { block, state: Mutex::new(State { running: threads.len(), threads }) }
     }
 
-    /// Notes that a running thread waits or has returned. True if none is left running.
+    pub(super) fn enter(&self, thread: u32, place: Place) {
+        lock(&self.state).threads[thread as usize].1 = Some(place);
+    }
+
+    /// Notes that a running thread waits or has returned. True if none is left running in the
+    /// block, or in a warp that has a call to make.
     pub(super) fn stop(&self, thread: u32, doing: Doing, place: Option<Place>) -> bool {
         let mut state = lock(&self.state);
         state.threads[thread as usize] = (doing, place);
         state.running -= 1;
-        state.running == 0
+        state.running == 0 || state.is_warp_stuck(thread)
     }
 
     /// Notes that a group has met, so its threads are as good as running.
@@ -88,12 +102,16 @@ impl Roster {
 }
 
 impl Suspect for Roster {
-    /// Describes the group of the first thread that waits.
+    /// Describes one group that waits. A warp comes first, since its block may be waiting for it.
     fn misuse(&self) -> Option<Misuse> {
-        let threads = &lock(&self.state).threads;
-        let (first, call) = (0..).zip(threads).find_map(|(thread, (doing, _))| match doing {
+        let state = lock(&self.state);
+        let threads = &state.threads;
+        let waiting = (0..).zip(threads).filter_map(|(thread, (doing, _))| match doing {
             Doing::Waiting(call) => Some((thread, *call)),
             _ => None,
+        });
+        let (first, call) = waiting.min_by_key(|&(thread, call)| {
+            (call.scope != Scope::Warp, !state.is_warp_stuck(thread))
         })?;
         let members = call.scope.members(first, threads.len() as u32);
         let mut kinds: Vec<(Doing, Option<Place>, Vec<u32>)> = Vec::new();
@@ -105,6 +123,11 @@ impl Suspect for Roster {
             }
         }
         kinds.sort_by_key(|(doing, ..)| *doing != Doing::Waiting(call));
+        let laggard = match kinds[1..] {
+            [(Doing::Running, place, _)] => place,
+            _ => None,
+        };
+        let left_out: usize = kinds.iter().skip(KINDS_MAX).map(|(.., threads)| threads.len()).sum();
         kinds.truncate(KINDS_MAX);
 
         let others = kinds[1..].iter().map(|(doing, _, threads)| {
@@ -120,6 +143,7 @@ impl Suspect for Roster {
             };
             format!("{} {what}", name(threads))
         });
+        let others = others.chain((left_out > 0).then(|| format!("{left_out} more did otherwise")));
         let message = format!(
             "in block {}, {} called {} for a {} of {}, but {}",
             self.block,
@@ -133,7 +157,12 @@ impl Suspect for Roster {
             Doing::Waiting(call) => Some(((*place)?, format!("waits in {}", call.name))),
             _ => None,
         });
-        Some(Misuse { rule: ProtocolRule::GroupDiverged, message, places: places.collect() })
+        Some(Misuse {
+            rule: ProtocolRule::GroupDiverged,
+            message,
+            places: places.collect(),
+            laggard,
+        })
     }
 }
 

@@ -142,9 +142,9 @@ impl<'a, B: Backend> From<&'a Thread<B>> for Group<'a, B> {
 }
 
 impl<'a, B: Backend> Group<'a, B> {
-    /// Waits for the rest of the group. One of them then leads: it does the work for all.
+    /// Waits for the rest of the group. Its first thread then leads: it does the work for all.
     #[track_caller]
-    pub(super) fn meet(self, name: &'static str, arguments: impl Hash) -> Turn<'a, B> {
+    pub(super) fn meet(self, name: &'static str, arguments: impl Hash) -> Turn<'a> {
         self.thread.grid.stop_if_aborted();
         match self.size {
             Size::One => Turn::Lead(Lead::alone()),
@@ -159,7 +159,7 @@ impl<'a, B: Backend> Group<'a, B> {
         }
     }
 
-    /// Its lines bear its first thread's number, whichever thread leads.
+    /// Its lines bear its first thread's number.
     pub(super) fn author(self) -> Author<'a, B> {
         let GpuThread { thread, block } = self.thread.id;
         let thread = match self.size {

@@ -7,6 +7,7 @@ mod mutex;
 mod network;
 mod simulator;
 mod socket;
+mod tally;
 mod thread;
 
 use std::sync::{Arc, PoisonError};

@@ -3,11 +3,11 @@
 use std::panic::Location;
 use std::sync::Weak;
 
-use muslin::backend::{GpuThread, Misuse, Place, Simulator, Suspect};
+use muslin::backend::{GpuThread, Misuse, Place, Simulator, Suspect, Tally};
 use muslin::{LocalKey, QueuePairNumber, RemoteAddress, Sge};
-use muslin_fabric::{NicId, Span};
+use muslin_fabric::{KernelThread, NicId, Span};
 
-use super::SimHost;
+use super::{SimHost, tally};
 
 impl Simulator for SimHost {
     fn host_number(&self) -> u32 {
@@ -19,11 +19,21 @@ impl Simulator for SimHost {
         Place { host: self.nic.0, thread, site: Location::caller() }
     }
 
-    fn enter_kernel(&self, _: GpuThread) {}
+    fn enter_kernel(&self, GpuThread { thread, block }: GpuThread) {
+        let [block, thread] = [block, thread].map(|it| it.try_into().expect("grids are small"));
+        self.world.with(|state| state.enter_kernel(KernelThread { block, thread }));
+    }
 
-    fn mark_gpu_memory(&self, _: LocalKey) {}
+    fn mark_gpu_memory(&self, key: LocalKey) {
+        self.world.with(|state| state.fabric.mark_gpu_memory(self.nic, key));
+    }
 
-    fn hold_back(&self, _: QueuePairNumber, _: Option<Sge>) {}
+    fn hold_back(&self, queue_pair: QueuePairNumber, source: Option<Sge>) {
+        self.world.call(|state| {
+            state.acted();
+            state.fabric.hold_back(self.nic, queue_pair, source);
+        });
+    }
 
     fn copy_to_peer(&self, source: Sge, peer: u32, target: RemoteAddress) -> bool {
         let length = source.length.into();
@@ -43,9 +53,17 @@ impl Simulator for SimHost {
         })
     }
 
-    fn report(&self, _: Misuse) {}
+    fn tally(&self) -> Box<dyn Tally> {
+        Box::new(tally::Tally::new(self.world))
+    }
 
-    fn watch(&self, _: Weak<dyn Suspect>) {}
+    fn report(&self, misuse: Misuse) {
+        self.world.with(|state| state.report_misuse(misuse));
+    }
+
+    fn watch(&self, suspect: Weak<dyn Suspect>) {
+        self.world.with(|state| state.watch(suspect));
+    }
 }
 
 fn span_at(peer: u32, start: RemoteAddress, length: u64) -> Span {

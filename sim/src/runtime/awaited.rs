@@ -22,6 +22,8 @@ pub(crate) enum Awaited {
     Value(u32),
     /// The thread's number on its host.
     Thread(u32),
+    /// The rest of its warp or block.
+    Group,
     Connection {
         port: u16,
     },
@@ -64,6 +66,7 @@ impl Awaited {
             Self::Notification(_) => f.write_str("a condition variable"),
             Self::Value(_) => f.write_str("a value on a channel"),
             Self::Thread(number) => write!(f, "thread {number} to end"),
+            Self::Group => f.write_str("its group in a barrier"),
             Self::Connection { port } => write!(f, "a connection to its port {port}"),
             Self::Listener { host, port } => {
                 write!(f, "{} to listen on port {port}", host_name(host))

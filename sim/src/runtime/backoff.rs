@@ -13,6 +13,8 @@ const LAP_NS: u64 = 1000;
 /// A loop that reads the clock does not count its tries, so it can skip ahead by this share of
 /// the time that it has waited. That is also how far it may overshoot a deadline.
 const CLOCK_LOOP_SHARE: u64 = 16;
+/// From this lap on, a kernel's thread pays for all the others, since they may be spinning too.
+const CROWDED_LAPS_MIN: u64 = 1000;
 /// Calls that show neither waiting nor progress, such as locking a mutex to pop from an empty
 /// queue, count as laps after this many in a row.
 const AIMLESS_CALLS_MAX: u32 = 1 << 22;
@@ -42,6 +44,11 @@ impl Streak {
 
     pub(super) fn has_looked(&self) -> bool {
         self.anchor.is_some()
+    }
+
+    /// The least that the lap which has just closed costs among `crowd` threads of kernels.
+    pub(super) fn pause_in_crowd(&self, crowd: u32) -> u64 {
+        if self.laps > CROWDED_LAPS_MIN { self.laps * LAP_NS * u64::from(crowd) } else { 0 }
     }
 
     /// Notes a look, and gives the pause that it costs if it closes a fruitless lap.

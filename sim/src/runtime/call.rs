@@ -137,7 +137,7 @@ impl State {
             None => thread.streak.call(now),
         };
         match pause {
-            Some(pause) => self.spin(now + pause),
+            Some(pause) => self.spin(now, pause),
             // Others would see `std::thread::panicking`, so an unwinding thread keeps its turn.
             None if std::thread::panicking() && self.is_unwinding() => false,
             // It has caught its unwinding, and must be told again.
@@ -152,8 +152,11 @@ impl State {
         }
     }
 
-    fn spin(&mut self, until: Time) -> bool {
-        self.thread().mode = Mode::Waiting;
+    fn spin(&mut self, now: Time, pause: u64) -> bool {
+        let thread = &mut self.threads[self.current.0];
+        thread.mode = Mode::Waiting;
+        let crowd = thread.in_kernel.map_or(0, |_| self.hosts[thread.host.index()].kernel_threads);
+        let until = now + pause.max(thread.streak.pause_in_crowd(crowd));
         self.watch_host();
         self.pause(until)
     }
@@ -187,6 +190,7 @@ impl State {
         if self.has_crashed() && !matches!(awaited, Awaited::Lock(_) | Awaited::Thread(_)) {
             return now + self.thread().streak.look(awaited, site, now).unwrap_or(0);
         }
+        self.thread().waits_since = self.calls_so_far();
         self.horizon.allow_wait(now, deadline);
         deadline
     }

@@ -10,6 +10,7 @@ mod call;
 mod coroutine;
 mod current;
 mod horizon;
+mod kernels;
 mod noise;
 mod outage;
 mod run;

@@ -106,6 +106,7 @@ impl State {
     /// `std::thread::panicking`.
     fn crash(&mut self, host: NicId) {
         self.disconnect(host);
+        self.fabric.forget_puts(host);
         let condition = &mut self.hosts[host.index()].condition;
         condition.crashes += 1;
         let mut victims = Vec::new();

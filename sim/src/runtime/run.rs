@@ -19,7 +19,7 @@ pub(crate) fn run(home: &mut Option<Box<State>>, stop_at: Time) -> Result<(), Ru
         world.with(|state| state.begin_run(stop_at));
         run_while(world, State::has_hosts_left);
         let (failure, stopped) = world.with(|state| {
-            state.calls += state.step_limit - state.steps_left;
+            state.calls = state.calls_so_far();
             (state.take_verdict(), state.stopping)
         });
         if stopped && failure.is_none() {
@@ -162,9 +162,11 @@ impl State {
         self.end_turn();
         let thread = self.threads.remove(self.current.0);
         self.mains_left -= usize::from(thread.is_main);
+        self.hosts[thread.host.index()].kernel_threads -= u32::from(thread.in_kernel.is_some());
         self.changed(thread.host);
         self.restart_if_due(thread.host);
-        if let Some(message) = panic {
+        if let Some(mut message) = panic {
+            message.extend(thread.in_kernel.map(|thread| format!(" (in {thread})")));
             self.fabric.record(thread.host, None, || What::Note(format!("panicked: {message}")));
             let host = self.hosts[thread.host.index()].name.to_string();
             self.fail(RunError::Panicked { host, message });

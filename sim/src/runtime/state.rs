@@ -1,8 +1,9 @@
 //! Everything in a world, and the passing of its time.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use muslin::backend::Suspect;
 use muslin::log::Log;
 use muslin_fabric::{Caller, Fabric, NicId, Notice, Profile, Time};
 use slab::Slab;
@@ -58,6 +59,7 @@ pub(crate) struct State {
     /// Whether the real thread was already unwinding when the run began.
     pub(super) began_unwinding: bool,
     pub(super) pulse: Arc<Pulse>,
+    pub(super) suspects: Vec<Weak<dyn Suspect>>,
     serials: u32,
 }
 
@@ -74,6 +76,8 @@ pub(crate) struct Machine {
     /// Counts the changes that a spinning thread could see.
     pub(super) epoch: u64,
     pub(super) spinners: Vec<ThreadId>,
+    /// How many threads of kernels it is running.
+    pub(super) kernel_threads: u32,
     threads_spawned: u32,
 }
 
@@ -106,6 +110,7 @@ impl State {
             failure: None,
             began_unwinding: false,
             pulse: Pulse::of_this_thread(),
+            suspects: Vec::new(),
             serials: 0,
         }
     }
@@ -124,6 +129,7 @@ impl State {
             mapped: 0,
             epoch: 0,
             spinners: Vec::new(),
+            kernel_threads: 0,
             threads_spawned: 0,
         });
     }
@@ -192,6 +198,11 @@ impl State {
         if let Some(caller) = self.caller() {
             self.fabric.set_caller(Caller { in_drop: true, ..caller });
         }
+    }
+
+    /// Those of this run too.
+    pub(super) fn calls_so_far(&self) -> u64 {
+        self.calls + (self.step_limit - self.steps_left)
     }
 
     #[inline]

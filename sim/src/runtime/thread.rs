@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use muslin_fabric::{Caller, Knowledge, NicId, Rng, Stream};
+use muslin_fabric::{Caller, KernelThread, Knowledge, NicId, Rng, Stream};
 
 use super::backoff::Streak;
 use super::coroutine::{Body, Coroutine};
@@ -18,6 +18,9 @@ pub(crate) struct Thread {
     pub(crate) number: u32,
     /// Whether it runs the host's own function.
     pub(super) is_main: bool,
+    pub(super) in_kernel: Option<KernelThread>,
+    /// How many calls the world had made when it last began to wait.
+    pub(super) waits_since: u64,
     /// The checker has it while the thread runs.
     pub(super) knowledge: Knowledge,
     pub(super) last_call: Site,
@@ -63,6 +66,8 @@ impl Thread {
             host,
             number,
             is_main: false,
+            in_kernel: None,
+            waits_since: 0,
             knowledge: Knowledge::default(),
             last_call: Location::caller(),
             crashed: false,
@@ -86,11 +91,16 @@ impl Thread {
         !matches!(self.code, Code::Unstarted(_))
     }
 
+    pub(super) fn is_waiting(&self) -> bool {
+        self.mode == Mode::Waiting || self.streak.is_spinning()
+    }
+
     #[inline]
     pub(super) fn caller(&self, site: Site) -> Caller {
         Caller {
             host: self.host,
             thread: if self.is_main { 0 } else { self.number },
+            in_kernel: self.in_kernel,
             site,
             in_drop: false,
         }

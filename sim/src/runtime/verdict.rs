@@ -19,8 +19,9 @@ impl State {
         let since = self.horizon.last_progress().elapsed();
         let mut report =
             format!("the world is stuck (seed {}, last progress at {since:?}):", self.seed);
-        let waits = self.sorted_threads().map(|thread| {
-            format!("{} {} {}", self.who(thread), self.wait_of(thread), place(thread, thread.site))
+        let waits = self.folded_threads(|thread| thread.site).map(|(thread, others)| {
+            let (who, place) = (self.who(thread), place(thread, thread.site));
+            format!("{who} {} {place}{}", self.wait_of(thread), likewise(others))
         });
         append(&mut report, waits, "threads");
         let stalls = self
@@ -31,14 +32,16 @@ impl State {
 
         self.fabric.report_stalls();
         self.report_lost_wakeups();
+        self.fabric.report_doorbells();
+        self.report_suspects(0);
         // An outage that never ends is no fault of the program's.
         let is_held =
             |thread: &Thread| self.is_paused(thread) || self.fabric.health(thread.host).stalled;
         if !self.fabric.has_findings() && !self.sorted_threads().any(is_held) {
-            let places = self.sorted_threads().take(LINES_MAX);
+            let places = self.folded_threads(|thread| thread.site).take(LINES_MAX);
             let deadlock = places.fold(
                 Finding::new(Rule::Deadlock, "nothing can make progress"),
-                |finding, thread| finding.at(thread.caller(thread.site), self.wait_of(thread)),
+                |finding, (thread, _)| finding.at(thread.caller(thread.site), self.wait_of(thread)),
             );
             self.fabric.report(deadlock);
         }
@@ -46,15 +49,26 @@ impl State {
     }
 
     pub(super) fn fail_as_livelocked(&mut self) {
+        if self.failure.is_some() {
+            return;
+        }
         let mut report = format!(
             "the run is still going after {} calls (seed {}). If that is no livelock, raise its step limit:",
             self.step_limit, self.seed
         );
-        let calls = self.sorted_threads().map(|thread| {
+        let calls = self.folded_threads(|thread| thread.last_call).map(|(thread, others)| {
             let what = if thread.has_started() { "made its last call" } else { "waits" };
-            format!("{} {what} {}", self.who(thread), place(thread, thread.last_call))
+            format!(
+                "{} {what} {}{}",
+                self.who(thread),
+                place(thread, thread.last_call),
+                likewise(others)
+            )
         });
         append(&mut report, calls, "threads");
+        self.fabric.report_doorbells();
+        // In a run that is merely long, some group is always about to meet.
+        self.report_suspects(self.step_limit / 2);
         self.fail(RunError::StepLimit { report });
     }
 
@@ -106,14 +120,45 @@ impl State {
         threads.into_iter()
     }
 
-    fn who(&self, thread: &Thread) -> String {
-        let host = &self.hosts[thread.host.index()].name;
-        if thread.is_main { host.to_string() } else { format!("{host} thread {}", thread.number) }
+    /// Each with the number of others that it stands for: threads of kernels at the same line.
+    fn folded_threads(&self, site: fn(&Thread) -> Site) -> impl Iterator<Item = (&Thread, usize)> {
+        let kind = |thread: &Thread| {
+            let waits_for_group = thread.awaited == Awaited::Group;
+            thread.in_kernel.map(|_| (thread.host, site(thread), waits_for_group))
+        };
+        let mut folded: Vec<(&Thread, usize)> = Vec::new();
+        for thread in self.sorted_threads() {
+            let same = kind(thread)
+                .and_then(|ours| folded.iter_mut().find(|(first, _)| kind(first) == Some(ours)));
+            match same {
+                Some((_, others)) => *others += 1,
+                None => folded.push((thread, 0)),
+            }
+        }
+        folded.into_iter()
     }
 
-    fn wait_of(&self, thread: &Thread) -> String {
+    pub(super) fn find_thread(&self, host: u32, number: u32) -> Option<&Thread> {
+        let mut threads = self.threads.iter().map(|(_, thread)| thread);
+        threads.find(|thread| (thread.host.0, thread.number) == (host, number))
+    }
+
+    fn who(&self, thread: &Thread) -> String {
+        let host = &self.hosts[thread.host.index()].name;
+        match thread.caller(thread.site).thread_name() {
+            Some(thread) => format!("{host} {thread}"),
+            None => host.to_string(),
+        }
+    }
+
+    pub(super) fn wait_of(&self, thread: &Thread) -> String {
         if self.is_paused(thread) {
             return "is paused by a fault".to_owned();
+        }
+        if let Awaited::Thread(number) = thread.awaited
+            && self.find_thread(thread.host.0, number).is_some_and(|it| it.in_kernel.is_some())
+        {
+            return "waits for a kernel to end".to_owned();
         }
         let how = if thread.polls { "keeps polling" } else { "waits" };
         format!("{how} for {}", thread.awaited.describe(|host| &self.hosts[host as usize].name))
@@ -131,6 +176,10 @@ fn place(thread: &Thread, site: Site) -> String {
     } else {
         "before its start".to_owned()
     }
+}
+
+fn likewise(others: usize) -> String {
+    if others == 0 { String::new() } else { format!(" (+{others} like it)") }
 }
 
 fn append(report: &mut String, mut lines: impl Iterator<Item = String>, plural: &str) {

@@ -28,6 +28,9 @@ pub struct QueuePair {
 
 impl Id for QueuePairId {
     fn destroy(self, fabric: &mut Fabric) -> Result<(), Errno> {
+        if std::thread::panicking() {
+            fabric.excuse_held(self);
+        }
         fabric.destroy_queue_pair(self)
     }
 }

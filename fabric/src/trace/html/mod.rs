@@ -161,7 +161,7 @@ impl Trace {
             @for Place { caller, role } in &finding.places {
                 p { (self.host_name(caller.host)) " " (one_line(role, LINE_MAX)) " " (place(*caller)) }
             }
-            p { b { "Fix: " } (finding.rule.fix()) }
+            p { b { "Fix: " } (finding.fix()) }
         }
     }
 }
@@ -178,7 +178,7 @@ fn place(caller: Caller) -> Markup {
     let file = caller.site.file().rsplit(['/', '\\']).next().unwrap_or_default();
     html! {
         cite title=(source(caller)) {
-            @if caller.thread > 0 { "thread " (caller.thread) ", " }
+            @if let Some(thread) = caller.thread_name() { (thread) ", " }
             @if caller.in_drop { "a drop after " }
             (file) ":" (caller.site.line())
         }

@@ -69,13 +69,14 @@ impl<B: Backend> Queue<B> {
             }
             return Ok(None);
         }
+        let rings = rings || state.held.len() + slots.len() >= HELD_MAX;
         for (number, slot) in taken.clone().zip(slots) {
-            if let Some(simulator) = author.host.simulator() {
+            if !rings && let Some(simulator) = author.host.simulator() {
                 simulator.hold_back(self.wire.number(), slot.source());
             }
             state.held.push((slot, is_awaited && number + 1 == taken.end));
         }
-        if rings || state.held.len() >= HELD_MAX {
+        if rings {
             self.ring(author, &mut state);
         }
         Ok(Some(taken))
