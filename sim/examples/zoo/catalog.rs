@@ -48,6 +48,9 @@ pub(crate) fn programs() -> Vec<Program> {
         program!(torn_record, Message("arrived, but not as it was sent")),
         program!(last_byte, Finding(Rule::ReadTooEarly)),
         program!(early_ack, Message("an acknowledged entry is lost")).under(early_ack::faults()),
+        program!(in_progress, Finding(Rule::BufferReused)),
+        program!(silent_doorbell, Finding(Rule::DoorbellNotRung)),
+        program!(shared_counter, Finding(Rule::ReadTooEarly)),
     ]
 }
 

@@ -1,11 +1,13 @@
 //! The zoo's verdict with fewer twin runs, and checks that the verdict can fail.
 
 use muslin::CompletionStatus::{Flushed, RetryExceeded};
-use muslin_sim::{Faults, Rule};
+use muslin_protocols::gpu::Transport;
+use muslin_sim::{Check, Faults, Rule};
 use tempfile::tempdir;
 
 use crate::TWIN_RUNS_MIN;
 use crate::catalog::{Program, Symptom, programs};
+use crate::programs::in_progress;
 use crate::score::{RUNS_MAX, Score};
 use crate::support::Variant;
 
@@ -43,6 +45,15 @@ fn no_single_fault_loses_an_acknowledged_entry() {
     assert!(score(&log).faults >= 2);
     let single = log.faults.clone().at_most(1);
     log.under(single).check(Variant::Buggy, 0..RUNS_MAX, tempdir().unwrap().path()).unwrap();
+}
+
+/// With no faults nothing is excused, so every block must arrive as it was made.
+#[test]
+fn taking_in_progress_for_done_is_right_on_ipc() {
+    let check = Check::new(Faults::none()).seeds(0..TWIN_RUNS_MIN).without_scenarios();
+    check.run(in_progress::inputs(), |world, lengths| {
+        in_progress::property_on(Transport::Ipc, world, Variant::Buggy, lengths)
+    });
 }
 
 #[test]

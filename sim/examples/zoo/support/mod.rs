@@ -1,6 +1,8 @@
-//! What the programs share: set-up, an echo server, and the rules for judging a run.
+//! What the programs share: set-up, an echo server, an inbox, and the rules for judging a run.
 
 mod echo;
+mod gpu;
+mod inbox;
 mod link;
 mod outcome;
 
@@ -10,6 +12,8 @@ use std::time::Duration;
 use muslin::prelude::*;
 
 pub(crate) use echo::echo_server;
+pub(crate) use gpu::{await_counter, receive_buffer};
+pub(crate) use inbox::{FIRST_BLOCK, ONE_MORE, inbox};
 pub(crate) use link::{Link, word};
 pub(crate) use outcome::{Crashed, Ending, ending, with_progress};
 

@@ -2,9 +2,10 @@
 
 use std::io;
 
-use muslin::CompletionError;
 use muslin::CompletionStatus::{Flushed, RetryExceeded};
+use muslin::{CompletionError, Status};
 use muslin_protocols::ConnectError;
+use muslin_protocols::gpu::GpuError;
 use proptest::prelude::*;
 use proptest::test_runner::TestCaseResult;
 
@@ -66,11 +67,20 @@ impl Ending {
 
 fn is_outage(error: &Error) -> bool {
     let status = error.downcast_ref::<CompletionError>().map(|failed| failed.status);
+    let in_kernel = error.downcast_ref().copied().or(error.downcast_ref().map(GpuError::status));
     matches!(status, Some(RetryExceeded | Flushed))
-        || matches!(error.downcast_ref(), Some(ConnectError::PortDown))
+        || matches!(in_kernel, Some(Status::EndpointTimeout | Status::Canceled))
+        || matches!(connect_error(error), Some(ConnectError::PortDown))
         || error.is::<Crashed>()
 }
 
 fn is_lost_peer(error: &Error) -> bool {
-    error.is::<io::Error>() || matches!(error.downcast_ref(), Some(ConnectError::Exchange(_)))
+    error.is::<io::Error>() || matches!(connect_error(error), Some(ConnectError::Exchange(_)))
+}
+
+fn connect_error(error: &Error) -> Option<&ConnectError> {
+    match error.downcast_ref() {
+        Some(GpuError::Connect(error)) => Some(error),
+        _ => error.downcast_ref(),
+    }
 }
