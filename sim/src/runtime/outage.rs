@@ -133,7 +133,7 @@ impl State {
     }
 
     /// Whether some host's function is running, or may yet start again.
-    pub(super) fn has_hosts_left(&self) -> bool {
+    pub(crate) fn has_hosts_left(&self) -> bool {
         // When a run has a time limit, the test may heal after it.
         let may_heal = self.heals_pending > 0 || self.stop_at != Time::NEVER;
         self.mains_left > 0

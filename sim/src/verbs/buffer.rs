@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use memmap2::{MmapOptions, MmapRaw};
 use muslin_fabric::{Dma, DmaFault};
 
+use super::foreign;
+
 pub(super) const PAGE_SIZE: usize = 4096;
 /// From this size on memory is mapped, so that pages cost nothing until they are touched.
 const MAPPED_MIN: usize = 256 << 10;
@@ -81,6 +83,11 @@ impl Dma for Buffer {
     #[inline]
     fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), DmaFault> {
         let source = self.range(offset, into.len())?.cast::<u8>();
+        if let Owner::Caller = self.owner {
+            // SAFETY: The range is valid.
+            unsafe { foreign::read(source.as_ptr(), into) };
+            return Ok(());
+        }
         // SAFETY: The range is valid, and only this thread uses it. Whoever borrows from a region
         // has promised that no access overlaps the loan.
         unsafe { ptr::copy_nonoverlapping(source.as_ptr(), into.as_mut_ptr(), into.len()) };
@@ -90,6 +97,11 @@ impl Dma for Buffer {
     #[inline]
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), DmaFault> {
         let target = self.range(offset, bytes.len())?.cast::<u8>();
+        if let Owner::Caller = self.owner {
+            // SAFETY: The range is valid.
+            unsafe { foreign::write(target.as_ptr(), bytes) };
+            return Ok(());
+        }
         // SAFETY: As in `read`.
         unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), target.as_ptr(), bytes.len()) };
         Ok(())

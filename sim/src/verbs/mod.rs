@@ -6,6 +6,7 @@ mod completion;
 mod context;
 mod device;
 mod domain;
+mod foreign;
 mod memory;
 mod queue_pair;
 

@@ -1,5 +1,6 @@
 //! A world: adding hosts, running them, and collecting their results.
 
+mod pace;
 mod plan;
 mod probe;
 
