@@ -28,6 +28,9 @@ pub trait Driver<B: Backend> {
     /// Cases that need a transport that is not there are skipped.
     fn has(&self, transport: Transport) -> bool;
 
+    /// Says which transport must reach the buffers that follow. Until then it is `rc`.
+    fn prepare_for(&mut self, _transport: Transport) {}
+
     fn allocate(&mut self, length: usize) -> Result<BufferId, GpuError>;
 
     /// Drops the handle. A list that names the buffer keeps it alive.

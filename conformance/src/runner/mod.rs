@@ -62,6 +62,8 @@ impl<S: Stage<Host: Subject>> Runner<S> {
             version: report::VERSION,
             backend: S::BACKEND,
             device: self.device.clone(),
+            gpu: None,
+            nic: None,
             first_seed: simulation.as_ref().map(|simulation| *simulation.seeds.start()),
             last_seed: simulation.as_ref().map(|simulation| *simulation.seeds.end()),
             profile: simulation.map(|simulation| simulation.profile),

@@ -18,6 +18,12 @@ pub struct Report {
     pub backend: &'static str,
     /// The device that the cases ran on.
     pub device: DeviceSummary,
+    /// The GPU that ran the kernels, on the `cuda` back end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu: Option<String>,
+    /// Whether the device is `real` or `simulated`, on the `cuda` back end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nic: Option<&'static str>,
     /// The simulator's profile.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub profile: Option<String>,

@@ -36,6 +36,7 @@ impl<'a, B: Backend> End<'a, B> {
         if !gpu.has(transport) {
             return Err(Stop::Skipped(format!("the back end lacks the {transport} transport")));
         }
+        gpu.prepare_for(transport);
         let memory = gpu.allocate(SIZE)?;
         gpu.write(memory, 0, &first_image(rig.role()))?;
         rig.tell(&gpu.share(memory).to_bytes())?;
