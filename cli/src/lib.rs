@@ -6,7 +6,7 @@ mod real;
 mod sim;
 
 pub use real::RealStage;
-pub use sim::SimStage;
+pub use sim::{PacedStage, SimStage};
 
 /// The hosts of a script, in its order.
 const ROLES: [&str; 2] = ["requester", "responder"];

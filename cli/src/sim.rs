@@ -6,7 +6,7 @@ use std::time::Duration;
 use muslin::log::Level;
 use muslin::prelude::*;
 use muslin_conformance::{Script, Simulation, Stage, Take};
-use muslin_sim::{HostHandle, Profile, SimHost, World};
+use muslin_sim::{HostHandle, Profile, RunError, SimHost, World};
 
 use crate::ROLES;
 
@@ -38,29 +38,55 @@ impl Stage for SimStage {
     }
 
     fn play<T: Send + 'static>(&self, seed: u64, script: Script<SimHost, T>) -> Take<T> {
-        let mut world = World::with_profile(seed, self.profile.clone());
-        // Cases break the rules on purpose, to see what a device does then.
-        world.disable_checker();
-        let log = world.log().capture(Level::Debug);
-        let hosts = match script {
-            Script::Alone(body) => vec![world.host(ROLES[0], move |host| body(&host))],
-            Script::Pair([requester, responder]) => vec![
-                world.host(ROLES[0], move |host| {
-                    let peer = host.dial(MEETING_POINT, Duration::MAX);
-                    requester(&host, peer.expect(ALWAYS_MEET))
-                }),
-                world.host(ROLES[1], move |host| {
-                    let peer = host.listen(MEETING_POINT).and_then(|listener| listener.accept());
-                    responder(&host, peer.expect(ALWAYS_MEET))
-                }),
-            ],
-        };
-        let breakdown = world.run().err().map(|error| error.to_string());
-        Take {
-            ends: hosts.into_iter().map(HostHandle::join).map(Result::ok).collect(),
-            breakdown,
-            log: log.text(),
-            digest: Some(world.digest()),
-        }
+        play(World::with_profile(seed, self.profile.clone()), script, World::run)
+    }
+}
+
+/// A simulated NIC for kernels that run on a real GPU, in a world that follows the wall clock.
+#[derive(Clone, Copy, Debug)]
+pub struct PacedStage;
+
+impl Stage for PacedStage {
+    type Host = SimHost;
+
+    const BACKEND: &'static str = "cuda";
+
+    /// No seed can replay such a run.
+    fn simulation(&self) -> Option<Simulation> {
+        None
+    }
+
+    fn play<T: Send + 'static>(&self, seed: u64, script: Script<SimHost, T>) -> Take<T> {
+        Take { digest: None, ..play(World::new(seed), script, World::run_paced) }
+    }
+}
+
+fn play<T: Send + 'static>(
+    mut world: World,
+    script: Script<SimHost, T>,
+    run: fn(&mut World) -> Result<(), RunError>,
+) -> Take<T> {
+    // Cases break the rules on purpose, to see what a device does then.
+    world.disable_checker();
+    let log = world.log().capture(Level::Debug);
+    let hosts = match script {
+        Script::Alone(body) => vec![world.host(ROLES[0], move |host| body(&host))],
+        Script::Pair([requester, responder]) => vec![
+            world.host(ROLES[0], move |host| {
+                let peer = host.dial(MEETING_POINT, Duration::MAX);
+                requester(&host, peer.expect(ALWAYS_MEET))
+            }),
+            world.host(ROLES[1], move |host| {
+                let peer = host.listen(MEETING_POINT).and_then(|listener| listener.accept());
+                responder(&host, peer.expect(ALWAYS_MEET))
+            }),
+        ],
+    };
+    let breakdown = run(&mut world).err().map(|error| error.to_string());
+    Take {
+        ends: hosts.into_iter().map(HostHandle::join).map(Result::ok).collect(),
+        breakdown,
+        log: log.text(),
+        digest: Some(world.digest()),
     }
 }

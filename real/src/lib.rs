@@ -1,4 +1,5 @@
-//! muslin's real back end: `std` and TCP for the host, libibverbs for the devices.
+//! muslin's real back end: `std` and TCP for the host, libibverbs for NICs, and [`cuda`]
+//! for GPUs.
 //!
 //! [`RealHost`] always implements [`muslin::Host`]. With the `verbs` feature it also implements
 //! [`muslin::Backend`], which takes libibverbs, librdmacm and libclang to build.
@@ -14,7 +15,11 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+#[allow(unsafe_code)]
+pub mod cuda;
 mod host;
+#[allow(unsafe_code)]
+mod racy;
 #[cfg(feature = "verbs")]
 #[allow(unsafe_code)]
 mod verbs;

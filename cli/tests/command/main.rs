@@ -1,5 +1,6 @@
 //! The `muslin` binary, from outside.
 
+mod cuda;
 mod deviations;
 mod logging;
 mod refusals;

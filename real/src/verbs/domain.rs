@@ -17,7 +17,7 @@ use crate::RealHost;
 /// A protection domain (`ibv_pd`).
 #[derive(Debug)]
 pub struct RealProtectionDomain {
-    raw: Arc<Owned<ibv_pd>>,
+    pub(super) raw: Arc<Owned<ibv_pd>>,
 }
 
 impl RealProtectionDomain {

@@ -10,7 +10,8 @@ use muslin::{Access, DestroyError, Errno, LocalKey, MemoryRegion, RangeError, Re
 use rdma_sys::{__ibv_reg_mr, ibv_dereg_mr, ibv_mr, ibv_pd};
 
 use super::owned::Owned;
-use super::{errno, locked_memory, racy};
+use super::{errno, locked_memory};
+use crate::racy;
 
 /// Registered memory (`ibv_mr`).
 #[derive(Debug)]

@@ -1,4 +1,4 @@
-//! [`Backend`] on libibverbs. All of the crate's `unsafe` is below this module.
+//! [`Backend`] on libibverbs.
 
 mod attributes;
 mod channel;
@@ -9,6 +9,7 @@ mod diagnosis;
 mod domain;
 mod errno;
 mod event;
+mod gpu_memory;
 mod inspect;
 mod locked_memory;
 mod memory;
@@ -17,7 +18,6 @@ mod owned;
 mod post;
 mod query;
 mod queue_pair;
-mod racy;
 mod request;
 
 use muslin::{Backend, DeviceList, Host, ListDevicesError};

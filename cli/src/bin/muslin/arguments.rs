@@ -12,7 +12,7 @@ const EPILOGUE: &str = "\
 Exit status: 0 all is well; 1 a case failed; 2 it could not run.
 MUSLIN_LOG_LEVEL and MUSLIN_LOG_FILE say which log lines are written, and where.";
 
-/// Tests RDMA behaviour, on a simulated fabric or on a real device.
+/// Tests RDMA and GPU communication, on a simulated fabric or on a real device.
 #[derive(Parser)]
 #[command(name = "muslin", version, after_help = EPILOGUE)]
 pub(crate) struct Arguments {
@@ -31,6 +31,50 @@ pub(crate) enum Command {
     /// Run the conformance suite
     #[command(after_help = EPILOGUE)]
     Conformance(Conformance),
+    /// Tools for CUDA kernels
+    #[command(subcommand)]
+    Cuda(CudaCommand),
+}
+
+#[derive(Subcommand)]
+pub(crate) enum CudaCommand {
+    /// Write the headers that kernels include, for `nvcc -I FOLDER`
+    Headers {
+        /// Where to write them
+        folder: PathBuf,
+    },
+    /// Compile muslin's own kernels for `--kernels`, which needs no GPU
+    Compile {
+        /// `sm_90` gives a cubin for that GPU, and `compute_80` PTX for it and later ones
+        #[arg(long, value_name = "NAME")]
+        architecture: String,
+        /// Where to write them
+        file: PathBuf,
+        /// For NVRTC
+        #[arg(last = true)]
+        options: Vec<String>,
+    },
+    /// Put into a second process's GPU memory, and compare the rate with CUDA's own copy
+    #[command(after_help = EPILOGUE)]
+    Ipc(Ipc),
+}
+
+#[derive(Args)]
+pub(crate) struct Ipc {
+    /// How many bytes to put
+    #[arg(long, value_name = "N", default_value_t = 64 << 20,
+        value_parser = value_parser!(u64).range(1..=1 << 32))]
+    pub(crate) length: u64,
+    /// How many puts to time in a row
+    #[arg(long, value_name = "N", default_value_t = 100,
+        value_parser = value_parser!(u32).range(1..))]
+    pub(crate) rounds: u32,
+    /// What `muslin cuda compile` made [default: compile with NVRTC]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) kernels: Option<PathBuf>,
+    /// Be the second process, for the first at this address
+    #[arg(long, hide = true)]
+    pub(crate) target: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -40,6 +84,8 @@ pub(crate) enum BackendName {
     Sim,
     /// This machine's devices, through libibverbs
     Verbs,
+    /// This machine's NVIDIA GPU, with a real NIC if there is one and else a simulated one
+    Cuda,
 }
 
 #[derive(Args)]
@@ -65,6 +111,9 @@ pub(crate) struct Conformance {
     /// The device's known deviations, in place of those that are built in
     #[arg(long, value_name = "FILE")]
     pub(crate) deviations: Option<PathBuf>,
+    /// What `muslin cuda compile` made [default: compile with NVRTC]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) kernels: Option<PathBuf>,
     #[command(flatten, next_help_heading = "Simulator")]
     simulator: Simulator,
 }
@@ -92,6 +141,12 @@ impl Command {
     pub(crate) fn backend(&self) -> Result<BackendName> {
         let (backend, Simulator { seed, seeds, profile }) = match self {
             Self::Devices { backend } => return Ok(*backend),
+            Self::Cuda(_) => return Ok(BackendName::Cuda),
+            Self::Conformance(Conformance { kernels: Some(_), backend, .. })
+                if *backend != BackendName::Cuda =>
+            {
+                bail!("--kernels needs `--backend cuda`")
+            }
             Self::Conformance(arguments) => (arguments.backend, &arguments.simulator),
         };
         let flags = [
@@ -107,7 +162,7 @@ impl Command {
 
     pub(crate) fn simulation(&self) -> Result<(Profile, RangeInclusive<u64>)> {
         let Simulator { seed, seeds, profile } = match self {
-            Self::Devices { .. } => &Simulator::default(),
+            Self::Devices { .. } | Self::Cuda(_) => &Simulator::default(),
             Self::Conformance(arguments) => &arguments.simulator,
         };
         let (first, count) = (seed.unwrap_or(0), seeds.unwrap_or(1));

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use muslin_conformance::{
-    CaseReport, Deviations, DeviceChoice, Report, Runner, Stage, Subject, Verdict,
+    Case, CaseReport, Deviations, DeviceChoice, Report, Runner, Stage, Subject, Verdict,
 };
 
 use crate::arguments::Conformance;
@@ -15,9 +15,14 @@ use crate::output::print;
 use crate::progress::Progress;
 use crate::summary::{heading, summary};
 
-pub(crate) fn run<S: Stage<Host: Subject>>(stage: S, arguments: &Conformance) -> Result<ExitCode> {
-    let mut cases = muslin_conformance::all::<S::Host>();
-    let names: Vec<_> = cases.iter().map(|case| case.name).collect();
+/// `prepare` is called if cases are to run, and may add to what the report says they ran on.
+pub(crate) fn run<S: Stage<Host: Subject>>(
+    stage: S,
+    mut cases: Vec<Case<S::Host>>,
+    arguments: &Conformance,
+    prepare: impl FnOnce(&mut Report) -> Result<()>,
+) -> Result<ExitCode> {
+    let names: Vec<_> = muslin_conformance::all::<S::Host>().iter().map(|case| case.name).collect();
     let deviations = arguments.deviations.as_deref().map(|path| read(path, &names)).transpose()?;
     let filter = arguments.filter.as_deref().unwrap_or_default();
     cases.retain(|case| case.name.contains(filter));
@@ -32,10 +37,11 @@ pub(crate) fn run<S: Stage<Host: Subject>>(stage: S, arguments: &Conformance) ->
 
     let choice = DeviceChoice { name: arguments.device.clone(), gid_index: arguments.gid_index };
     let runner = Runner::new(stage, choice, deviations)?;
+    let mut report = runner.empty_report();
+    prepare(&mut report)?;
     // Last of the checks, so that a run that cannot start leaves an earlier report alone.
     let json = arguments.json.as_deref().map(JsonFile::create).transpose()?;
 
-    let mut report = runner.empty_report();
     print(heading(&report, cases.len()))?;
     let progress = Progress::new(cases.len());
     for case in &cases {
@@ -84,6 +90,7 @@ fn replay(arguments: &Conformance, report: &Report, case: &CaseReport) -> String
         ("--device", arguments.device.clone()),
         ("--gid-index", arguments.gid_index.map(|index| index.to_string())),
         ("--deviations", arguments.deviations.as_ref().map(|path| path.display().to_string())),
+        ("--kernels", arguments.kernels.as_ref().map(|path| path.display().to_string())),
         ("--profile", report.profile.clone()),
         ("--seed", case.seed.map(|seed| seed.to_string())),
         ("--filter", Some(case.name.to_owned())),

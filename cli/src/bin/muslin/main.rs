@@ -2,6 +2,7 @@
 
 mod arguments;
 mod conformance;
+mod cuda;
 mod devices;
 mod output;
 mod progress;
@@ -35,6 +36,7 @@ fn run(command: &Command) -> Result<ExitCode> {
             let (profile, seeds) = command.simulation()?;
             run_on(SimStage::new(profile, seeds), command)
         }
+        BackendName::Cuda => cuda::run(command),
         #[cfg(feature = "verbs")]
         BackendName::Verbs => run_on(muslin_cli::RealStage::default(), command),
         #[cfg(not(feature = "verbs"))]
@@ -48,7 +50,9 @@ fn run(command: &Command) -> Result<ExitCode> {
 
 fn run_on(stage: impl Stage<Host: Subject>, command: &Command) -> Result<ExitCode> {
     match command {
-        Command::Devices { .. } => devices::run(&stage).map(|()| ExitCode::SUCCESS),
-        Command::Conformance(arguments) => conformance::run(stage, arguments),
+        Command::Conformance(arguments) => {
+            conformance::run(stage, muslin_conformance::all(), arguments, |_| Ok(()))
+        }
+        _ => devices::run(&stage).map(|()| ExitCode::SUCCESS),
     }
 }

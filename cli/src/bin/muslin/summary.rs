@@ -11,6 +11,9 @@ pub(crate) fn heading(report: &Report, cases: usize) -> impl Display {
     fmt::from_fn(move |f| {
         let noun = if cases == 1 { "case" } else { "cases" };
         write!(f, "Running {cases} {noun} on {} ({})", report.device.name, report.backend)?;
+        if let Some((gpu, nic)) = report.gpu.as_ref().zip(report.nic) {
+            write!(f, ", a {nic} NIC, with kernels on {gpu}")?;
+        }
         if let Some(profile) = &report.profile {
             write!(f, ", profile {profile}")?;
         }

@@ -1,4 +1,4 @@
-//! Accesses to memory that a NIC or another thread may be using.
+//! Accesses to memory that a NIC, a GPU or another thread may be using.
 //!
 //! Rust's own tools do not fit. A plain copy that races is undefined, and so is a race between
 //! atomics of different sizes, such as a copy by bytes and a flag word. A copy by words would
@@ -9,7 +9,7 @@
 use std::arch::asm;
 
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-compile_error!("the verbs feature supports x86-64 and aarch64");
+compile_error!("muslin-real supports x86-64 and aarch64");
 
 /// Calls `memcpy` where the compiler cannot see that it does.
 ///
@@ -17,7 +17,7 @@ compile_error!("the verbs feature supports x86-64 and aarch64");
 ///
 /// `from` must be valid for reading and `to` for writing `length` bytes, with no overlap.
 #[inline]
-pub(super) unsafe fn copy(from: *const u8, to: *mut u8, length: usize) {
+pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, length: usize) {
     let memcpy = libc::memcpy as *const ();
     // SAFETY: The caller vouches for the ranges, and memcpy stores to no byte outside `to`. The
     // block follows the C calling convention and declares its clobbers.
@@ -35,7 +35,7 @@ pub(super) unsafe fn copy(from: *const u8, to: *mut u8, length: usize) {
 ///
 /// `word` must be aligned and valid for reading.
 #[inline]
-pub(super) unsafe fn load_acquire(word: *const u64) -> u64 {
+pub(crate) unsafe fn load_acquire(word: *const u64) -> u64 {
     let value;
     // SAFETY: The caller vouches for the word. This is the instruction of an acquire load, and
     // without `readonly` the compiler moves no access across it.
@@ -52,7 +52,7 @@ pub(super) unsafe fn load_acquire(word: *const u64) -> u64 {
 ///
 /// `word` must be aligned and valid for writing.
 #[inline]
-pub(super) unsafe fn store_release(word: *mut u64, value: u64) {
+pub(crate) unsafe fn store_release(word: *mut u64, value: u64) {
     // SAFETY: The caller vouches for the word. This is the instruction of a release store.
     unsafe {
         #[cfg(target_arch = "x86_64")]
