@@ -1,6 +1,7 @@
 //! The one stream of what happens in a fabric, and those who watch it. They never change the run.
 
 use std::fmt;
+use std::num::NonZeroU32;
 use std::panic::Location;
 
 use muslin::backend::RawCompletion;
@@ -30,16 +31,20 @@ pub struct Caller {
     pub in_drop: bool,
 }
 
-/// A thread's place in its grid. It is small, since every call and access copies a [`Caller`].
+/// A thread's place in its grid. It is one word, since every call copies a [`Caller`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct KernelThread {
-    pub block: u16,
-    pub thread: u16,
+pub struct KernelThread(NonZeroU32);
+
+impl KernelThread {
+    /// Both must be below 2¹⁵.
+    pub fn new(block: u32, thread: u32) -> Self {
+        Self(NonZeroU32::MIN | block << 16 | thread << 1)
+    }
 }
 
 impl fmt::Display for KernelThread {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "block {} thread {}", self.block, self.thread)
+        write!(f, "block {} thread {}", self.0.get() >> 16, self.0.get() as u16 >> 1)
     }
 }
 

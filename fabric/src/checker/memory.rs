@@ -59,7 +59,7 @@ impl Checker {
 }
 
 impl Shadow {
-    #[inline]
+    #[inline(always)]
     pub(super) fn judge_by_requests(
         &self,
         range: &Range<u64>,

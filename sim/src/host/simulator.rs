@@ -20,8 +20,7 @@ impl Simulator for SimHost {
     }
 
     fn enter_kernel(&self, GpuThread { thread, block }: GpuThread) {
-        let [block, thread] = [block, thread].map(|it| it.try_into().expect("grids are small"));
-        self.world.with(|state| state.enter_kernel(KernelThread { block, thread }));
+        self.world.with(|state| state.enter_kernel(KernelThread::new(block, thread)));
     }
 
     fn mark_gpu_memory(&self, key: LocalKey) {

@@ -137,7 +137,7 @@ impl State {
             None => thread.streak.call(now),
         };
         match pause {
-            Some(pause) => self.spin(now, pause),
+            Some(pause) => self.spin(now + pause),
             // Others would see `std::thread::panicking`, so an unwinding thread keeps its turn.
             None if std::thread::panicking() && self.is_unwinding() => false,
             // It has caught its unwinding, and must be told again.
@@ -152,11 +152,12 @@ impl State {
         }
     }
 
-    fn spin(&mut self, now: Time, pause: u64) -> bool {
-        let thread = &mut self.threads[self.current.0];
+    fn spin(&mut self, mut until: Time) -> bool {
+        let thread = self.thread();
         thread.mode = Mode::Waiting;
-        let crowd = thread.in_kernel.map_or(0, |_| self.hosts[thread.host.index()].kernel_threads);
-        let until = now + pause.max(thread.streak.pause_in_crowd(crowd));
+        if thread.in_kernel.is_some() {
+            until = until.max(self.end_of_lap_in_kernel());
+        }
         self.watch_host();
         self.pause(until)
     }

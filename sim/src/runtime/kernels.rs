@@ -3,7 +3,7 @@
 use std::sync::Weak;
 
 use muslin::backend::{Misuse, Place, ProtocolRule, Suspect};
-use muslin_fabric::{Finding, KernelThread, Rule};
+use muslin_fabric::{Finding, KernelThread, Rule, Time};
 
 use super::State;
 use super::thread::Thread;
@@ -13,6 +13,14 @@ impl State {
         let thread = &mut self.threads[self.current.0];
         thread.in_kernel = Some(id);
         self.hosts[thread.host.index()].kernel_threads += 1;
+    }
+
+    /// The earliest end of the running thread's pause.
+    #[cold]
+    pub(super) fn end_of_lap_in_kernel(&self) -> Time {
+        let thread = &self.threads[self.current.0];
+        let crowd = self.hosts[thread.host.index()].kernel_threads;
+        self.fabric.now() + thread.streak.pause_in_crowd(crowd)
     }
 
     pub(crate) fn watch(&mut self, suspect: Weak<dyn Suspect>) {

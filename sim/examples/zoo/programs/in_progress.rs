@@ -31,12 +31,13 @@ fn producer<B: Backend>(
     let remote = receive_buffer(&peer)?;
     let staging = gpu.allocate(remote.length())?;
     let list = endpoint.create_list(&[staging.element(&remote), Element::counter(&remote, 0)])?;
+    let buffer = staging.clone();
     let kernel = gpu.launch(1, THREADS as u32, move |thread| {
         let (mut remote_offset, mut request) = (FIRST_BLOCK, Request::new());
         for block in &blocks {
             let share = block.len().div_ceil(THREADS);
             if let Some(bytes) = block.chunks(share).nth(thread.index()) {
-                staging.write(thread.index() * share, bytes).or(Err(Status::InvalidParam))?;
+                buffer.write(thread.index() * share, bytes).or(Err(Status::InvalidParam))?;
             }
             let whole = Part { remote_offset, length: block.len(), ..Part::default() };
             let post = Post::no_delay().request(&mut request);
