@@ -79,6 +79,9 @@ impl<B: Backend> Gpu<B> {
     ///
     /// A block has up to 1,024 threads, and a grid up to 4,096. All of them run at once, which a
     /// real GPU does not promise for different blocks.
+    ///
+    /// What `kernel` owns is dropped when its last thread ends. Keep a clone of any buffer or
+    /// endpoint that a peer may still send to.
     #[track_caller]
     pub fn launch<T, F>(
         &self,

@@ -110,6 +110,10 @@ impl<B: Backend> Endpoint<B> {
     /// Rings the doorbell from the host, and waits until all that was sent so far is complete.
     ///
     /// It gives the status of a send that failed, or `TimedOut`.
+    ///
+    /// `Ok` frees the sources. It does not mean that the peer can read the bytes: only a counter
+    /// does. On `rc`, telling the peer by another path is `read-too-early`. On `ipc`, so is setting
+    /// a flag with a second put, since a copy releases nothing.
     #[track_caller]
     pub fn flush(&self, timeout: Duration) -> Result<(), GpuError> {
         let Some(queue) = &self.0.queue else { return Ok(()) };

@@ -8,7 +8,7 @@ use muslin::Status;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[must_use = "the operation may have failed, or may still be using its buffer"]
 pub enum Outcome {
-    /// It is complete, and its source may be used again.
+    /// It is complete, and its source may be used again. Only a counter tells the peer to read.
     Ok,
     /// It was accepted, and its source still belongs to the NIC.
     InProgress,

@@ -68,6 +68,10 @@ impl<B: Backend> Request<B> {
     }
 
     /// Makes progress until the send has ended. That is for ever if its doorbell never rings.
+    ///
+    /// `Ok` frees the source. It does not mean that the peer can read the bytes: only a counter
+    /// does. On `rc`, telling the peer by another path is `read-too-early`. On `ipc`, so is setting
+    /// a flag with a second put, since a copy releases nothing.
     #[track_caller]
     pub fn wait<'a>(&mut self, group: impl Into<Group<'a, B>>) -> Result<(), Status> {
         self.ask(group.into(), Question::Wait).accepted()

@@ -24,8 +24,9 @@ macro_rules! statuses {
             "| `ExceedsLimit` | On `rc`, a write is longer than the NIC allows, or the call needs ",
             "more slots than there are |\n",
             "| `Unsupported` | The group is the grid |\n",
+            "| `InvalidAddr` | On `ipc`, a buffer has been freed. The call's earlier writes are made |\n",
             "| That of an earlier failure | Progress has found the endpoint dead |\n\n",
-            "A refused call writes nothing, and logs why. ",
+            "Any other refused call writes nothing. Each logs why. ",
             $full,
         )
     };

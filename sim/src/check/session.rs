@@ -178,7 +178,7 @@ impl<'a, I: Input> Session<'a, I> {
             Err(format!(
                 "no packet was sent under any seed in {seeds:?}, so the network's faults had \
                  nothing to hit. Look for an error that a host returns and the test ignores, or \
-                 leave those faults out"
+                 leave those faults out: a kernel on `ipc` sends no packets"
             ))
         } else if !self.faults.is_none() && !self.has_struck {
             Err(format!(
