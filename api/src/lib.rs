@@ -30,6 +30,7 @@
 #[doc(hidden)]
 pub mod backend;
 mod descriptor;
+mod element;
 mod errno;
 mod error;
 #[doc(hidden)]
@@ -41,6 +42,7 @@ mod table;
 mod verbs;
 
 pub use descriptor::{Descriptor, DescriptorPool};
+pub use element::{ElementType, Reduction};
 pub use errno::Errno;
 pub use error::*;
 pub use host::*;

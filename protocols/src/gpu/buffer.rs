@@ -7,9 +7,9 @@ use std::sync::Arc;
 use muslin::prelude::*;
 use muslin::{Access, RangeError, Status};
 
-use super::device::lock;
 use super::element::{LocalMemory, RemoteMemory};
 use super::{Element, Gpu, GpuError, RemoteBuffer, ipc};
+use crate::lock;
 
 /// GPU memory. It is a [`MemoryRegion`](muslin::MemoryRegion), which the host and a kernel's
 /// threads both `read` and `write`.

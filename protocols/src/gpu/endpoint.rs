@@ -7,12 +7,12 @@ use std::time::Duration;
 use muslin::Status;
 use muslin::prelude::*;
 
-use super::device::lock;
 use super::element::RemoteMemory;
 use super::greeting::greet;
 use super::keys::{self, Wireup};
 use super::thread::Author;
 use super::{Element, EndpointOptions, Gpu, GpuError, Keys, MemoryList, Transport, ipc, rc};
+use crate::lock;
 
 /// One end of a connection between two GPUs. Each end can put into the other's buffers.
 ///

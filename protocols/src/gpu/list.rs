@@ -8,9 +8,9 @@ use muslin::prelude::*;
 
 use super::batch::{At, Batch};
 use super::buffer::Allocation;
-use super::device::lock;
 use super::send::{Layer, statuses};
 use super::{Endpoint, Group, Keys, Outcome, Post};
+use crate::lock;
 
 /// One write within an element of a list.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

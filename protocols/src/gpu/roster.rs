@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use muslin::backend::{Misuse, Place, ProtocolRule, Suspect};
 
-use super::device::lock;
+use crate::lock;
 
 pub(super) const WARP_SIZE: u32 = 32;
 /// A finding lists this many kinds of thread.
