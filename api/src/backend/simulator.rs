@@ -1,7 +1,8 @@
 //! What muslin's protocols tell a simulator, and ask of it, beyond verbs.
 
+use std::any::Any;
 use std::panic::Location;
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 
 use super::GpuThread;
 use crate::{LocalKey, QueuePairNumber, RemoteAddress, Sge};
@@ -37,6 +38,12 @@ pub trait Simulator {
 
     /// Makes a tally that starts at 0.
     fn tally(&self) -> Box<dyn Tally>;
+
+    /// Gives every host that names `key` the same value: the first that was offered.
+    fn share(&self, key: u128, offer: Arc<dyn Any + Send + Sync>) -> Arc<dyn Any + Send + Sync>;
+
+    /// Whether any fault has fired in this world.
+    fn has_had_faults(&self) -> bool;
 
     fn report(&self, misuse: Misuse);
 
@@ -74,6 +81,7 @@ pub struct Place {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProtocolRule {
     GroupDiverged,
+    CollectiveMismatch,
 }
 
 #[derive(Clone, Debug)]

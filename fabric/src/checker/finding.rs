@@ -76,6 +76,9 @@ rules! {
     GroupDiverged, "group-diverged", "part of a warp or block does not come to a barrier or a call.",
     "have every thread of the group make the same call, at the same line and with the same \
      arguments; or make the call from one thread, as a group of its own";
+    CollectiveMismatch, "collective-mismatch", "the ranks of a clique do not make the same call.",
+    "have every rank make the same calls in the same order, with the same count, type, reduction \
+     and root, even if it has nothing to give; a rank that gives up should `abort`";
 }
 
 impl fmt::Display for Rule {

@@ -67,6 +67,10 @@ impl Fabric {
         self.hardware.faults.0[index].fired
     }
 
+    pub fn has_any_fired(&self) -> bool {
+        self.hardware.faults.0.iter().any(|armed| armed.fired)
+    }
+
     /// Ends every outage, and cancels the faults that have not fired yet.
     pub fn heal(&mut self) {
         for index in 0..self.hardware.faults.0.len() {

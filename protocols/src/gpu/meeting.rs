@@ -9,10 +9,10 @@ use std::sync::Mutex;
 use muslin::backend::Tally;
 use muslin::{Backend, Status};
 
-use super::device::lock;
 use super::roster::{Call, Doing, Scope, WARP_SIZE};
 use super::tally::tally;
 use super::{Outcome, Thread};
+use crate::lock;
 
 /// What the leader tells the others.
 #[derive(Clone)]

@@ -1,7 +1,8 @@
-//! What kernels tell the simulator, and ask of it, beyond verbs.
+//! What kernels and collectives tell the simulator, and ask of it, beyond verbs.
 
+use std::any::Any;
 use std::panic::Location;
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 
 use muslin::backend::{GpuThread, Misuse, Place, Simulator, Suspect, Tally};
 use muslin::{LocalKey, QueuePairNumber, RemoteAddress, Sge};
@@ -54,6 +55,14 @@ impl Simulator for SimHost {
 
     fn tally(&self) -> Box<dyn Tally> {
         Box::new(tally::Tally::new(self.world))
+    }
+
+    fn share(&self, key: u128, offer: Arc<dyn Any + Send + Sync>) -> Arc<dyn Any + Send + Sync> {
+        self.world.with(|state| Arc::clone(state.shared.entry(key).or_insert(offer)))
+    }
+
+    fn has_had_faults(&self) -> bool {
+        self.world.with(|state| state.fabric.has_any_fired())
     }
 
     fn report(&self, misuse: Misuse) {

@@ -33,6 +33,7 @@ impl State {
     pub(crate) fn report_misuse(&mut self, Misuse { rule, message, places, laggard }: Misuse) {
         let mut finding = match rule {
             ProtocolRule::GroupDiverged => Finding::new(Rule::GroupDiverged, message),
+            ProtocolRule::CollectiveMismatch => Finding::new(Rule::CollectiveMismatch, message),
         };
         for (place, role) in places {
             finding = finding.at(self.thread_at(place).map(|it| it.caller(place.site)), role);

@@ -1,5 +1,6 @@
 //! Everything in a world, and the passing of its time.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
@@ -34,6 +35,8 @@ pub(crate) struct State {
     /// A host has the number of its NIC.
     pub(crate) hosts: Vec<Machine>,
     pub(crate) host_names: BTreeMap<Arc<str>, NicId>,
+    /// What protocols keep across hosts, for their own rules.
+    pub(crate) shared: BTreeMap<u128, Arc<dyn Any + Send + Sync>>,
     pub(crate) horizon: Horizon,
     pub(crate) noise: Noise,
     pub(crate) step_limit: u64,
@@ -92,6 +95,7 @@ impl State {
             network: Network::default(),
             hosts: Vec::new(),
             host_names: BTreeMap::new(),
+            shared: BTreeMap::new(),
             horizon: Horizon::default(),
             noise: Noise::MAX,
             step_limit: DEFAULT_STEP_LIMIT,

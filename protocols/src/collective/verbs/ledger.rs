@@ -147,6 +147,11 @@ impl Book {
             0 => (place, format!("(rank {rank}) {deed}")),
             _ => (place, format!("(rank {rank}, like {others} more) {deed}")),
         });
-        Some(Misuse { rule: ProtocolRule::CollectiveMismatch, message, places: places.collect() })
+        Some(Misuse {
+            rule: ProtocolRule::CollectiveMismatch,
+            message,
+            places: places.collect(),
+            laggard: None,
+        })
     }
 }
