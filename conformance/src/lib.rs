@@ -7,6 +7,7 @@
 
 mod case;
 mod cases;
+pub mod collective;
 pub mod gpu;
 mod kit;
 mod runner;

@@ -31,6 +31,18 @@ fn each_group_runs_in_one_piece() {
     groups.sort_unstable();
     assert_eq!(
         groups,
-        ["cq", "descriptor", "devices", "events", "gpu", "log", "mr", "qp", "rc", "status"]
+        [
+            "collective",
+            "cq",
+            "descriptor",
+            "devices",
+            "events",
+            "gpu",
+            "log",
+            "mr",
+            "qp",
+            "rc",
+            "status"
+        ]
     );
 }

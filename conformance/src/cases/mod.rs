@@ -13,6 +13,7 @@ macro_rules! groups {
     };
 }
 
+pub(crate) mod collective;
 mod cq;
 mod descriptor;
 mod devices;
@@ -24,7 +25,7 @@ mod qp;
 mod rc;
 mod status;
 
-groups!(devices, status, descriptor, log, qp, mr, cq, rc, events, gpu);
+groups!(devices, status, descriptor, log, qp, mr, cq, rc, events, gpu, collective);
 
 /// The whole suite, in the order that it runs in.
 pub fn all<B: Subject>() -> Vec<Case<B>> {

@@ -1,0 +1,24 @@
+//! What `collective` cases are written with.
+
+mod checks;
+mod clique;
+mod maker;
+
+pub(super) use muslin::{Backend, Host as _};
+pub(super) use muslin_protocols::collective::Reduction::{Average, Max, Min, Product, Sum};
+pub(super) use muslin_protocols::collective::{
+    Buffer, CliqueId, CollectiveErrorKind as Kind, Communicator, Context, ElementType, Library,
+    Scalar,
+};
+
+pub(super) use crate::kit::source::MUSLIN;
+pub(super) use crate::kit::{Case, Checked, PATIENCE, QUIET, Source, each, ensure, equal, joined};
+pub(super) use checks::*;
+pub(super) use clique::Bench;
+pub(super) use maker::Maker;
+
+pub(super) const LOOPBACK: &str = "127.0.0.1";
+
+pub(super) const NCCL: Source = Source::stated("NCCL, src/nccl.h.in and the user guide");
+pub(super) const GPUARRAY: Source =
+    Source::stated("libgpuarray, src/gpuarray_collectives_cuda_nccl.c");
