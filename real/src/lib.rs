@@ -1,5 +1,5 @@
 //! muslin's real back end: `std` and TCP for the host, libibverbs for NICs, and [`cuda`]
-//! for GPUs.
+//! and [`nccl`] for GPUs.
 //!
 //! [`RealHost`] always implements [`muslin::Host`]. With the `verbs` feature it also implements
 //! [`muslin::Backend`], which takes libibverbs, librdmacm and libclang to build.
@@ -18,6 +18,8 @@
 #[allow(unsafe_code)]
 pub mod cuda;
 mod host;
+#[allow(unsafe_code)]
+pub mod nccl;
 #[allow(unsafe_code)]
 mod racy;
 #[cfg(feature = "verbs")]

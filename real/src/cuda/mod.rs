@@ -34,7 +34,7 @@
 //! ```
 
 mod buffer;
-mod driver;
+pub(crate) mod driver;
 mod endpoint;
 mod gpu;
 mod header;

@@ -110,7 +110,7 @@ impl Cuda {
         lock(&OPENED).get(&ordinal).copied()
     }
 
-    pub(super) fn within<T>(
+    pub(crate) fn within<T>(
         &self,
         body: impl FnOnce() -> Result<T, CudaError>,
     ) -> Result<T, CudaError> {

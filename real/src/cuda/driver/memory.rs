@@ -13,7 +13,7 @@ use crate::racy;
 static STAMPS: AtomicU64 = AtomicU64::new(1);
 
 /// Zeroed memory that kernels can reach. It starts at a page.
-pub(in crate::cuda) struct Memory {
+pub(crate) struct Memory {
     pub(super) cuda: Cuda,
     pub(super) block: Block,
     length: usize,
@@ -29,7 +29,7 @@ pub(in crate::cuda) struct Stamp {
 }
 
 impl Memory {
-    pub(in crate::cuda) fn new(cuda: Cuda, place: Place, length: usize) -> Result<Self, CudaError> {
+    pub(crate) fn new(cuda: Cuda, place: Place, length: usize) -> Result<Self, CudaError> {
         let (block, stamp) =
             (cuda.take_block(place, length)?, STAMPS.fetch_add(1, Ordering::Relaxed));
         let memory = Self { cuda, block, length, stamp };
@@ -47,7 +47,7 @@ impl Memory {
         Ok(memory)
     }
 
-    pub(in crate::cuda) fn address(&self) -> u64 {
+    pub(crate) fn address(&self) -> u64 {
         self.block.address
     }
 
@@ -64,12 +64,12 @@ impl Memory {
     }
 
     /// The CPU can follow it only into pinned memory.
-    pub(in crate::cuda) fn pointer(&self, offset: usize) -> *mut u8 {
+    pub(crate) fn pointer(&self, offset: usize) -> *mut u8 {
         ptr::with_exposed_provenance_mut(self.block.address as usize + offset)
     }
 
     /// Panics if the range is outside the block. An aligned word is loaded whole.
-    pub(in crate::cuda) fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), CudaError> {
+    pub(crate) fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), CudaError> {
         let (from, length) = (self.checked(offset, into.len()), into.len());
         // SAFETY: Both ranges are valid, and the copy has ended when the stream is idle.
         unsafe {
@@ -90,7 +90,7 @@ impl Memory {
     }
 
     /// Panics if the range is outside the block. An aligned word is stored whole.
-    pub(in crate::cuda) fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), CudaError> {
+    pub(crate) fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), CudaError> {
         let (to, length) = (self.checked(offset, bytes.len()), bytes.len());
         // SAFETY: Both ranges are valid, and the copy has ended when the stream is idle.
         unsafe {

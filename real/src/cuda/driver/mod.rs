@@ -25,9 +25,11 @@ mod streams;
 
 pub use context::Cuda;
 pub use error::CudaError;
-pub(super) use memory::{Memory, Stamp};
+pub(crate) use memory::Memory;
+pub(super) use memory::Stamp;
 pub use module::{Function, Module};
 pub use nvrtc::compile;
-pub(super) use pool::Place;
+pub(crate) use pool::Place;
 pub(super) use sharing::{Export, Import};
 pub(super) use streams::Launch;
+pub(crate) use streams::LentStream;

@@ -16,7 +16,7 @@ const SLAB_SIZE: u64 = 32 << 20;
 const LENGTH_MAX: usize = 1 << 48;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::cuda) enum Place {
+pub(crate) enum Place {
     Device,
     /// The host's memory, mapped for the GPU at the same address.
     Pinned,

@@ -24,6 +24,34 @@ impl Stream {
         unsafe { call!(cuStreamCreate(&mut raw, flags as u32)) }?;
         Ok(Self(raw))
     }
+
+    fn is_idle(self, cuda: &Cuda) -> Result<bool, CudaError> {
+        // SAFETY: Streams are never destroyed.
+        match cuda.within(|| Ok(unsafe { sys::cuStreamQuery(self.0) }))? {
+            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            result => CudaError::check("cuStreamQuery", result).map(|()| true),
+        }
+    }
+}
+
+/// A stream for another library's kernels.
+pub(crate) struct LentStream(Cuda, Stream);
+
+impl LentStream {
+    pub(crate) fn as_raw(&self) -> *mut c_void {
+        self.1.0.cast()
+    }
+
+    pub(crate) fn is_idle(&self) -> Result<bool, CudaError> {
+        self.1.is_idle(&self.0)
+    }
+}
+
+/// What is still on it counts as a launch, so no memory that it may use is handed out again.
+impl Drop for LentStream {
+    fn drop(&mut self) {
+        lock(&self.0.0.streams).add_running(self.1);
+    }
 }
 
 /// Counts a context's launches.
@@ -38,7 +66,22 @@ pub(super) struct Streams {
     idle: Vec<Stream>,
 }
 
+impl Streams {
+    fn add_running(&mut self, stream: Stream) -> Launch {
+        let launch = self.next;
+        self.next.0 += 1;
+        self.running.insert(launch, stream);
+        launch
+    }
+}
+
 impl Cuda {
+    pub(crate) fn lend_stream(&self) -> Result<LentStream, CudaError> {
+        self.oldest_running()?;
+        let idle = lock(&self.0.streams).idle.pop();
+        Ok(LentStream(*self, idle.map_or_else(|| self.within(Stream::new), Ok)?))
+    }
+
     /// # Safety
     ///
     /// `arguments` must be the function's parameters, and the kernel must be sound with them.
@@ -64,10 +107,7 @@ impl Cuda {
             )
         }
         .inspect_err(|_| streams.idle.push(stream))?;
-        let launch = streams.next;
-        streams.next.0 += 1;
-        streams.running.insert(launch, stream);
-        Ok(launch)
+        Ok(streams.add_running(stream))
     }
 
     /// A kernel's fault is an error here, and in every later call of its context.
@@ -80,10 +120,7 @@ impl Cuda {
     pub(super) fn oldest_running(&self) -> Result<Launch, CudaError> {
         let mut streams = lock(&self.0.streams);
         for (launch, stream) in streams.running.clone() {
-            // SAFETY: Streams are never destroyed.
-            let result = self.within(|| Ok(unsafe { sys::cuStreamQuery(stream.0) }))?;
-            if result != CUresult::CUDA_ERROR_NOT_READY {
-                CudaError::check("cuStreamQuery", result)?;
+            if stream.is_idle(self)? {
                 streams.running.remove(&launch);
                 streams.idle.push(stream);
             }

@@ -1,0 +1,171 @@
+//! A non-blocking NCCL communicator, and the waits on it.
+
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+use std::{ptr, thread};
+
+use muslin::log::{Level, Log};
+use muslin_protocols::collective::backend::{Call, Collective, Joining};
+use muslin_protocols::collective::{CollectiveErrorKind as Kind, Result};
+
+use super::sys::{Api, Code, Comm, Config, DataType, RedOp, Stream, UniqueId};
+use super::{Nccl, from_cuda};
+use crate::cuda::Cuda;
+use crate::cuda::driver::LentStream;
+
+/// A wait yields for this long, and then sleeps between looks.
+const SPIN: Duration = Duration::from_millis(2);
+const NAP: Duration = Duration::from_micros(50);
+
+pub struct Session {
+    api: &'static Api,
+    cuda: Cuda,
+    log: Log,
+    timeout: Duration,
+    /// Null until NCCL has made it.
+    comm: Comm,
+    stream: LentStream,
+    /// Whether the other ranks can be expected to leave in good order too.
+    is_sound: bool,
+}
+
+// SAFETY: A communicator may be used from any thread, one at a time.
+unsafe impl Send for Session {}
+
+impl Session {
+    pub(super) fn join(nccl: &Nccl, Joining { id, count, rank }: Joining<'_>) -> Result<Self> {
+        let api = Api::get()?;
+        let mut session = Self {
+            api,
+            cuda: nccl.cuda,
+            log: nccl.log.clone(),
+            timeout: nccl.options.timeout,
+            comm: Comm(ptr::null_mut()),
+            stream: nccl.cuda.lend_stream().map_err(from_cuda)?,
+            is_sound: false,
+        };
+        let (id, mut config) = (UniqueId(id.to_bytes()), Config::NON_BLOCKING);
+        let (count, rank, mut comm) = (count as c_int, rank as c_int, session.comm);
+        // SAFETY: It copies the id and the config, and stores the handle, before it returns.
+        let started = session.call("ncclCommInitRankConfig", || unsafe {
+            (api.ncclCommInitRankConfig)(&mut comm, count, id, rank, &mut config)
+        });
+        session.comm = comm;
+        started?;
+        session.wait("ncclCommInitRankConfig", None)?;
+        session.is_sound = true;
+        Ok(session)
+    }
+
+    /// # Safety
+    ///
+    /// The pointers must be device memory with room for the call, until it succeeds or the session
+    /// is dropped.
+    pub(super) unsafe fn run(
+        &mut self,
+        call: Call,
+        source: Option<*mut c_void>,
+        destination: Option<*mut c_void>,
+        aborted: &AtomicBool,
+    ) -> Result<()> {
+        // NCCL ignores the one that only the root needs, but some versions check that it is valid.
+        let from = source.or(destination).unwrap_or_default().cast_const();
+        let to = destination.or(source).unwrap_or_default();
+        let (api, comm, stream) = (self.api, self.comm, Stream(self.stream.as_raw()));
+        let (count, element) = (call.count, DataType(call.element().code()));
+        let op = RedOp(call.reduction().map_or(0, |reduction| reduction.code()));
+        // SAFETY: The caller vouches for the memory, and the communicator's last call has ended.
+        self.call("NCCL", || unsafe {
+            match call.collective {
+                Collective::Reduce { root } => {
+                    (api.ncclReduce)(from, to, count, element, op, root as c_int, comm, stream)
+                }
+                Collective::AllReduce => {
+                    (api.ncclAllReduce)(from, to, count, element, op, comm, stream)
+                }
+                Collective::ReduceScatter => {
+                    (api.ncclReduceScatter)(from, to, count, element, op, comm, stream)
+                }
+                Collective::Broadcast { root } => {
+                    (api.ncclBroadcast)(from, to, count, element, root as c_int, comm, stream)
+                }
+                Collective::AllGather => {
+                    (api.ncclAllGather)(from, to, count, element, comm, stream)
+                }
+            }
+        })?;
+        self.wait("NCCL", Some(aborted))
+    }
+
+    pub(super) fn abort(mut self) {
+        self.is_sound = false;
+    }
+
+    /// NCCL takes its GPU from the thread's current context.
+    fn call(&self, function: &str, body: impl FnOnce() -> Code) -> Result<()> {
+        self.api.check(function, self.cuda.within(|| Ok(body())).map_err(from_cuda)?)
+    }
+
+    fn wait(&self, function: &str, aborted: Option<&AtomicBool>) -> Result<()> {
+        let start = Instant::now();
+        loop {
+            // The clock is read first, so that a thread that was held up still gets a last look.
+            let waited = start.elapsed();
+            // Until NCCL has settled its kernel may not be on the stream, and a kernel that fails
+            // also ends. So an idle stream counts only between two good answers.
+            if self.has_settled(function)?
+                && self.stream.is_idle().map_err(from_cuda)?
+                && self.has_settled(function)?
+            {
+                return Ok(());
+            }
+            if aborted.is_some_and(|aborted| aborted.load(Ordering::Relaxed)) {
+                return Err(Kind::Aborted.because("it was aborted"));
+            }
+            if waited >= self.timeout {
+                return Err(Kind::TimedOut.because(format_args!(
+                    "{function} did not finish in {:?}; a rank may be missing, or may have made \
+                     another call",
+                    self.timeout
+                )));
+            }
+            if waited < SPIN { thread::yield_now() } else { thread::sleep(NAP) }
+        }
+    }
+
+    fn has_settled(&self, function: &str) -> Result<bool> {
+        let mut state = Code::SUCCESS;
+        // SAFETY: The communicator is alive, and this only stores to its argument.
+        let asked = unsafe { (self.api.ncclCommGetAsyncError)(self.comm, &mut state) };
+        self.api.check("ncclCommGetAsyncError", asked)?;
+        self.api.check(function, state).map(|()| state == Code::SUCCESS)
+    }
+
+    fn finalize(&self) -> Result<()> {
+        // SAFETY: The communicator is alive, and its last call has ended.
+        self.call("ncclCommFinalize", || unsafe { (self.api.ncclCommFinalize)(self.comm) })?;
+        self.wait("ncclCommFinalize", None)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if self.comm.0.is_null() {
+            return;
+        }
+        let warn = |error: &_| {
+            self.log.write(Level::Warn, format_args!("leaving the clique failed: {error}"));
+        };
+        let (function, free) =
+            if self.is_sound && !thread::panicking() && self.finalize().inspect_err(warn).is_ok() {
+                ("ncclCommDestroy", self.api.ncclCommDestroy)
+            } else {
+                ("ncclCommAbort", self.api.ncclCommAbort)
+            };
+        // SAFETY: The communicator is alive, and is not used again.
+        if let Err(error) = self.call(function, || unsafe { free(self.comm) }) {
+            warn(&error);
+        }
+    }
+}
