@@ -60,6 +60,12 @@ pub enum Role {
 }
 
 impl<B: Backend> Case<B> {
+    /// The same case, for a machine that cannot run it.
+    pub fn skipped(self, reason: String) -> Self {
+        let body = Body::NoDevice(Arc::new(move |_| Err(Stop::Skipped(reason.clone()))));
+        Self { body, needs: &[], ..self }
+    }
+
     /// Whether the case is handed an open device.
     pub fn drives_device(&self) -> bool {
         !matches!(self.body, Body::NoDevice(_))

@@ -14,9 +14,10 @@ fn with_no_gpu_it_exits_2_and_says_why() {
 }
 
 #[test]
-fn it_lists_the_gpu_group_and_nothing_else() {
+fn it_lists_the_gpu_and_collective_groups_and_nothing_else() {
     let listed = exits(0, &mut muslin("conformance --backend cuda --list")).stdout;
-    assert_eq!(listed, exits(0, &mut muslin("conformance --filter gpu/ --list")).stdout);
+    let group = |name| exits(0, muslin("conformance --list --filter").arg(name)).stdout;
+    assert_eq!(listed, group("gpu/") + &group("collective/"));
 }
 
 #[test]

@@ -21,6 +21,7 @@ mod sys;
 mod tests;
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
@@ -42,8 +43,12 @@ use sys::Api;
 pub struct Nccl {
     cuda: Cuda,
     log: Log,
+    sleep: Sleep,
     options: NcclOptions,
 }
+
+/// The host's, so that a simulated host's other threads run while a rank waits.
+type Sleep = Arc<dyn Fn(Duration) + Send + Sync>;
 
 /// How long a context's ranks wait. All else is set through NCCL's environment variables.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,7 +74,8 @@ impl NcclOptions {
 impl Nccl {
     /// A context on the GPU, which writes to the host's log.
     pub fn open(host: &impl Host, cuda: Cuda, options: NcclOptions) -> Context<Self> {
-        Context::new(Self { cuda, log: host.log().clone(), options })
+        let (log, host) = (host.log().clone(), host.clone());
+        Context::new(Self { cuda, log, sleep: Arc::new(move |time| host.sleep(time)), options })
     }
 
     /// NCCL's major, minor and patch version, or `Unsupported` if it is missing. It needs no GPU.

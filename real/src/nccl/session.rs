@@ -10,7 +10,7 @@ use muslin_protocols::collective::backend::{Call, Collective, Joining};
 use muslin_protocols::collective::{CollectiveErrorKind as Kind, Result};
 
 use super::sys::{Api, Code, Comm, Config, DataType, RedOp, Stream, UniqueId};
-use super::{Nccl, from_cuda};
+use super::{Nccl, Sleep, from_cuda};
 use crate::cuda::Cuda;
 use crate::cuda::driver::LentStream;
 
@@ -22,6 +22,7 @@ pub struct Session {
     api: &'static Api,
     cuda: Cuda,
     log: Log,
+    sleep: Sleep,
     timeout: Duration,
     /// Null until NCCL has made it.
     comm: Comm,
@@ -40,6 +41,7 @@ impl Session {
             api,
             cuda: nccl.cuda,
             log: nccl.log.clone(),
+            sleep: nccl.sleep.clone(),
             timeout: nccl.options.timeout,
             comm: Comm(ptr::null_mut()),
             stream: nccl.cuda.lend_stream().map_err(from_cuda)?,
@@ -130,7 +132,7 @@ impl Session {
                     self.timeout
                 )));
             }
-            if waited < SPIN { thread::yield_now() } else { thread::sleep(NAP) }
+            if waited < SPIN { thread::yield_now() } else { (self.sleep)(NAP) }
         }
     }
 

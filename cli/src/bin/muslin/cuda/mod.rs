@@ -3,6 +3,7 @@
 mod driver;
 mod ipc;
 mod kernels;
+mod nccl;
 mod timing;
 
 use std::fs;
@@ -77,10 +78,11 @@ fn conformance_on<S: Stage<Host: Subject>>(
     // Listing the cases needs no GPU, so it is opened only once they are to run.
     let loaded = Arc::new(OnceLock::<(Cuda, Function)>::new());
     let shared = Arc::clone(&loaded);
-    let cases = muslin_conformance::gpu::cases(move |host: &S::Host, nic| {
+    let mut cases = muslin_conformance::gpu::cases(move |host: &S::Host, nic| {
         let (cuda, interpreter) = *shared.get().expect("the run has been prepared");
         CudaKernels::open(host, nic, cuda, interpreter)
     });
+    cases.extend(nccl::cases());
     crate::conformance::run(stage, cases, arguments, |report: &mut Report| {
         let cuda = Cuda::open(0)?;
         let interpreter =
