@@ -46,3 +46,10 @@ fn each_group_runs_in_one_piece() {
         ]
     );
 }
+
+#[test]
+fn there_are_40_collective_cases() {
+    let cases = muslin_conformance::all::<SimHost>();
+    let count = cases.iter().filter(|case| case.name.starts_with("collective/")).count();
+    assert!(count >= 40, "{count} cases");
+}

@@ -13,8 +13,16 @@ macro_rules! collective_cases {
     };
 }
 
+mod arrays;
 mod bench;
 mod calls;
+mod departures;
+mod joining;
+mod lifecycle;
+mod mismatches;
+mod reductions;
+mod refusals;
+mod sizes;
 
 use muslin::prelude::*;
 use muslin_protocols::collective::{CollectiveErrorKind, Context, Library, VerbsOptions};
@@ -37,6 +45,16 @@ pub(crate) fn cases_for<B: Backend, L: Library>(
     open: &Open<B, L>,
 ) -> Vec<Case<B>> {
     let maker = bench::Maker { abilities, open: open.clone() };
-    let files = [calls::cases];
+    let files = [
+        lifecycle::cases,
+        calls::cases,
+        arrays::cases,
+        reductions::cases,
+        sizes::cases,
+        refusals::cases,
+        mismatches::cases,
+        departures::cases,
+        joining::cases,
+    ];
     files.iter().flat_map(|cases| cases(&maker)).collect()
 }

@@ -70,6 +70,12 @@ pub(crate) fn fails<T>(result: Result<T>, kind: Kind, words: &[&str]) -> Checked
     }
 }
 
+/// A small call that is expected to fail.
+#[track_caller]
+pub(crate) fn attempt<L: Library>(it: &mut Communicator<L>) -> Result<()> {
+    it.arrays().all_reduce_in_place(&mut [1_u64], Sum)
+}
+
 /// Every rank must call it.
 #[track_caller]
 pub(crate) fn works<L: Library>(it: &mut Communicator<L>) -> Checked {

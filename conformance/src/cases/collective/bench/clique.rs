@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use muslin::{Backend, Host as _};
+use muslin::Backend;
 use muslin_protocols::collective::{CliqueId, Communicator, Context, Library};
 
 use crate::collective::{Open, Opening};
@@ -68,6 +68,18 @@ impl<B: Backend, L: Library> Bench<B, L> {
         let founder = self.context()?;
         let id = founder.generate_clique_id()?;
         self.threads(size, move |bench, rank| body(bench, bench.join(&id, size, rank)?))
+    }
+
+    /// Runs `body` on all ranks but the last, which stays in the clique and makes no call.
+    pub(crate) fn with_silent_rank(
+        &self,
+        size: usize,
+        body: fn(&Self, Communicator<L>) -> Checked,
+    ) -> Checked {
+        let kept = self.clique(size, move |bench, it| {
+            if it.rank() + 1 == size { Ok(Some(it)) } else { body(bench, it).map(|()| None) }
+        });
+        kept.map(drop)
     }
 
     /// Runs `body` in `count` threads at once, each with its number.

@@ -4,11 +4,13 @@ mod checks;
 mod clique;
 mod maker;
 
-pub(super) use muslin::{Backend, Host as _};
+use std::time::Duration;
+
+pub(super) use muslin::Backend;
 pub(super) use muslin_protocols::collective::Reduction::{Average, Max, Min, Product, Sum};
 pub(super) use muslin_protocols::collective::{
     Buffer, CliqueId, CollectiveErrorKind as Kind, Communicator, Context, ElementType, Library,
-    Scalar,
+    Reduction, Scalar,
 };
 
 pub(super) use crate::kit::source::MUSLIN;
@@ -19,6 +21,7 @@ pub(super) use maker::Maker;
 
 pub(super) const LOOPBACK: &str = "127.0.0.1";
 
+/// For a case that waits it out. It is still enough to join in.
+pub(super) const SHORT_TIMEOUT: Duration = Duration::from_secs(3);
+
 pub(super) const NCCL: Source = Source::stated("NCCL, src/nccl.h.in and the user guide");
-pub(super) const GPUARRAY: Source =
-    Source::stated("libgpuarray, src/gpuarray_collectives_cuda_nccl.c");
