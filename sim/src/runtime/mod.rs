@@ -11,6 +11,7 @@ mod coroutine;
 mod current;
 mod horizon;
 mod kernels;
+mod misuse;
 mod noise;
 mod outage;
 mod run;

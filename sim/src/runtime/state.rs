@@ -81,6 +81,8 @@ pub(crate) struct Machine {
     pub(super) spinners: Vec<ThreadId>,
     /// How many threads of kernels it is running.
     pub(super) kernel_threads: u32,
+    /// The number of the thread that runs its function, which a restart changes.
+    pub(super) main_thread: u32,
     threads_spawned: u32,
 }
 
@@ -134,13 +136,16 @@ impl State {
             epoch: 0,
             spinners: Vec::new(),
             kernel_threads: 0,
+            main_thread: 0,
             threads_spawned: 0,
         });
     }
 
     pub(crate) fn spawn_main(&mut self, host: NicId, body: Body) {
         self.mains_left += 1;
-        self.add_thread(host, body).is_main = true;
+        let thread = self.add_thread(host, body);
+        thread.is_main = true;
+        self.hosts[host.index()].main_thread = thread.number;
     }
 
     /// Starts a child of the running thread, and gives its number on its host.

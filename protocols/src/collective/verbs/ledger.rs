@@ -110,23 +110,51 @@ impl Suspect for Ledger {
     }
 }
 
+impl Entry {
+    /// What the rank does about call `number`.
+    fn deed(&self, number: u64) -> String {
+        let fate = if self.has_left { "drops its communicator" } else { "has not come" };
+        match self.call {
+            Some(call) if self.number == number => format!("calls {call}"),
+            Some(call) => format!("{fate} after call {}, {call},", self.number),
+            None => format!("{fate} after joining"),
+        }
+    }
+}
+
 impl Book {
     /// Describes the latest call, unless all ranks have made it alike.
     fn misuse(&self) -> Option<Misuse> {
-        let number = self.ranks.values().map(|entry| entry.number).max()?;
-        let deed = |entry: &Entry| match (entry.call, entry.number == number, entry.has_left) {
-            (Some(call), true, _) => format!("calls {call}"),
-            (call, _, has_left) => {
-                let fate = if has_left { "drops its communicator" } else { "has not come" };
-                match call {
-                    Some(call) => format!("{fate} after call {}, {call},", entry.number),
-                    None => format!("{fate} after creating it"),
-                }
-            }
+        let latest = self.ranks.values().max_by_key(|entry| entry.number)?;
+        let number = latest.number;
+        let is_alike = |entry: &Entry| (entry.number, entry.call) == (number, latest.call);
+        if self.is_closed || self.ranks.values().all(is_alike) {
+            return None;
+        }
+        let absent = self.ranks.values().filter(|entry| entry.number < number);
+        let (gone, late): (Vec<&Entry>, Vec<_>) = absent.partition(|entry| entry.has_left);
+        let ranks = self.ranks.len();
+        // Once a rank has gone the call fails at once, so the late ones may be on their way.
+        let message = match (gone.len(), late.len()) {
+            (0, 0) => format!("the ranks disagree on call {number}"),
+            (0, late) => format!("call {number} waits for {late} of its {ranks} ranks"),
+            (gone, _) => format!("{gone} of {ranks} ranks left before call {number}"),
         };
+        Some(Misuse {
+            rule: ProtocolRule::CollectiveMismatch,
+            message,
+            places: self.places(number),
+            laggard: late.first().filter(|_| gone.is_empty()).map(|entry| entry.place),
+        })
+    }
+
+    /// The ranks that have made call `number` come first.
+    fn places(&self, number: u64) -> Vec<(Place, String)> {
+        let mut entries = Vec::from_iter(&self.ranks);
+        entries.sort_by_key(|(_, entry)| entry.number < number);
         let mut groups: Vec<(String, Place, usize, usize)> = Vec::new();
-        for (&rank, entry) in &self.ranks {
-            let (deed, folds) = (deed(entry), self.ranks.len() > RANKS_NAMED_MAX);
+        for (&rank, entry) in entries {
+            let (deed, folds) = (entry.deed(number), self.ranks.len() > RANKS_NAMED_MAX);
             let is_alike = |(other, place, ..): &&mut (String, Place, usize, usize)| {
                 folds && *other == deed && place.site == entry.place.site
             };
@@ -135,23 +163,10 @@ impl Book {
                 None => groups.push((deed, entry.place, rank, 0)),
             }
         }
-        if self.is_closed || number == 0 || groups.iter().all(|(deed, ..)| *deed == groups[0].0) {
-            return None;
-        }
-        let absent = self.ranks.values().filter(|entry| entry.number < number).count();
-        let message = match absent {
-            0 => format!("the ranks disagree on call {number}"),
-            _ => format!("call {number} lacks {absent} of its {} ranks", self.ranks.len()),
-        };
         let places = groups.into_iter().map(|(deed, place, rank, others)| match others {
             0 => (place, format!("(rank {rank}) {deed}")),
             _ => (place, format!("(rank {rank}, like {others} more) {deed}")),
         });
-        Some(Misuse {
-            rule: ProtocolRule::CollectiveMismatch,
-            message,
-            places: places.collect(),
-            laggard: None,
-        })
+        places.collect()
     }
 }
