@@ -1,4 +1,9 @@
 //! Collectives on many simulated hosts. The `collective` conformance cases cover each call.
 
 mod clique;
-mod sums;
+mod failures;
+mod floats;
+mod mismatch;
+mod property;
+mod reference;
+mod traffic;
