@@ -1,6 +1,7 @@
 //! Where the ranks learn their neighbours' addresses. It is a thread that ends once all have come.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::io::ErrorKind;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -86,14 +87,14 @@ fn gather<B: Backend>(
         let (count, _) = *expected.get_or_insert((ranks, host.now().saturating_add(timeout)));
         let clash = if ranks != count || rank >= count {
             format!("rank {rank} counts {ranks} ranks, and another counts {count}")
-        } else if arrived.contains_key(&rank) {
-            format!("two processes are rank {rank}")
-        } else {
-            arrived.insert(rank, (connection, arrival));
+        } else if let Entry::Vacant(place) = arrived.entry(rank) {
+            place.insert((connection, arrival));
             if arrived.len() == count {
                 return Ok(());
             }
             continue;
+        } else {
+            format!("two processes are rank {rank}")
         };
         let clash = Kind::Rank.because(clash);
         let _ = connection.send(&encode(&Err::<Neighbours, _>(&clash)));
