@@ -51,6 +51,7 @@ pub(crate) fn programs() -> Vec<Program> {
         program!(in_progress, Finding(Rule::BufferReused)),
         program!(silent_doorbell, Finding(Rule::DoorbellNotRung)),
         program!(shared_counter, Finding(Rule::ReadTooEarly)),
+        program!(skipped_round, Finding(Rule::CollectiveMismatch)),
     ]
 }
 

@@ -1,4 +1,4 @@
-//! A zoo of fifteen RDMA and GPU programs, each with one bug and a twin that has the fix.
+//! A zoo of sixteen RDMA and GPU programs, each with one bug and a twin that has the fix.
 //!
 //! The property-test runner must find each bug with no hint, and pass each twin. To learn how such
 //! a test is written, read any file of `programs/`.
@@ -27,7 +27,7 @@ use support::{Result, Variant};
 /// With fewer, a kind of fault may well never fire.
 const TWIN_RUNS_MIN: u64 = 100;
 
-/// Finds the bug in each of fifteen RDMA and GPU programs, and checks each one's correct twin.
+/// Finds the bug in each of sixteen RDMA and GPU programs, and checks each one's correct twin.
 ///
 /// Exit status: 0 all well; 1 a program fell short; 2 there is no verdict.
 #[derive(Parser)]

@@ -13,5 +13,6 @@ pub(crate) mod shared_buffer;
 pub(crate) mod shared_counter;
 pub(crate) mod shared_queue;
 pub(crate) mod silent_doorbell;
+pub(crate) mod skipped_round;
 pub(crate) mod torn_record;
 pub(crate) mod two_queues;

@@ -5,6 +5,7 @@ use std::io;
 use muslin::CompletionStatus::{Flushed, RetryExceeded};
 use muslin::{CompletionError, Status};
 use muslin_protocols::ConnectError;
+use muslin_protocols::collective::{CollectiveError, CollectiveErrorKind};
 use muslin_protocols::gpu::GpuError;
 use proptest::prelude::*;
 use proptest::test_runner::TestCaseResult;
@@ -72,10 +73,20 @@ fn is_outage(error: &Error) -> bool {
         || matches!(in_kernel, Some(Status::EndpointTimeout | Status::Canceled))
         || matches!(connect_error(error), Some(ConnectError::PortDown))
         || error.is::<Crashed>()
+        || error.downcast_ref().is_some_and(names_an_outage)
+}
+
+/// Only its words tell a link that went down from a rank that left.
+fn names_an_outage(error: &CollectiveError) -> bool {
+    let causes = [RetryExceeded.to_string(), ConnectError::PortDown.to_string()];
+    causes.iter().any(|cause| error.to_string().contains(cause))
 }
 
 fn is_lost_peer(error: &Error) -> bool {
-    error.is::<io::Error>() || matches!(connect_error(error), Some(ConnectError::Exchange(_)))
+    let kind = error.downcast_ref().map(CollectiveError::kind);
+    matches!(kind, Some(CollectiveErrorKind::PeerLost | CollectiveErrorKind::TimedOut))
+        || error.is::<io::Error>()
+        || matches!(connect_error(error), Some(ConnectError::Exchange(_)))
 }
 
 fn connect_error(error: &Error) -> Option<&ConnectError> {
