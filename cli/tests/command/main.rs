@@ -1,5 +1,6 @@
 //! The `muslin` binary, from outside.
 
+mod clique_id;
 mod cuda;
 mod deviations;
 mod logging;

@@ -31,6 +31,12 @@ pub(crate) enum Command {
     /// Run the conformance suite
     #[command(after_help = EPILOGUE)]
     Conformance(Conformance),
+    /// Print a new id for MUSLIN_CLIQUE_ID, with which the ranks of one job find each other
+    CliqueId {
+        /// Where rank 0 is to listen
+        #[arg(value_name = "HOST:PORT")]
+        address: String,
+    },
     /// Tools for CUDA kernels
     #[command(subcommand)]
     Cuda(CudaCommand),
@@ -142,6 +148,7 @@ impl Command {
         let (backend, Simulator { seed, seeds, profile }) = match self {
             Self::Devices { backend } => return Ok(*backend),
             Self::Cuda(_) => return Ok(BackendName::Cuda),
+            Self::CliqueId { .. } => return Ok(BackendName::default()),
             Self::Conformance(Conformance { kernels: Some(_), backend, .. })
                 if *backend != BackendName::Cuda =>
             {
@@ -162,8 +169,8 @@ impl Command {
 
     pub(crate) fn simulation(&self) -> Result<(Profile, RangeInclusive<u64>)> {
         let Simulator { seed, seeds, profile } = match self {
-            Self::Devices { .. } | Self::Cuda(_) => &Simulator::default(),
             Self::Conformance(arguments) => &arguments.simulator,
+            _ => &Simulator::default(),
         };
         let (first, count) = (seed.unwrap_or(0), seeds.unwrap_or(1));
         let last = first.checked_add(count - 1).with_context(|| {

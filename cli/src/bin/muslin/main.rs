@@ -15,6 +15,8 @@ use anyhow::Result;
 use clap::Parser;
 use muslin_cli::SimStage;
 use muslin_conformance::{Stage, Subject};
+use muslin_protocols::collective::CliqueId;
+use muslin_real::RealHost;
 
 use arguments::{Arguments, BackendName, Command};
 
@@ -31,6 +33,10 @@ fn main() -> ExitCode {
 fn run(command: &Command) -> Result<ExitCode> {
     muslin::log::check_environment()?;
     muslin::backend::print_directly();
+    if let Command::CliqueId { address } = command {
+        let id = CliqueId::served_by_rank_0(&RealHost::new(), address)?;
+        return output::print(format_args!("{id}\n")).map(|()| ExitCode::SUCCESS);
+    }
     match command.backend()? {
         BackendName::Sim => {
             let (profile, seeds) = command.simulation()?;

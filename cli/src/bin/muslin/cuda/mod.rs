@@ -22,7 +22,6 @@ use driver::CudaKernels;
 
 pub(crate) fn run(command: &Command) -> Result<ExitCode> {
     match command {
-        Command::Devices { .. } => devices()?,
         Command::Conformance(arguments) => return conformance(arguments),
         Command::Cuda(CudaCommand::Ipc(arguments)) => return ipc::run(arguments),
         Command::Cuda(CudaCommand::Compile { architecture, file, options }) => {
@@ -33,6 +32,7 @@ pub(crate) fn run(command: &Command) -> Result<ExitCode> {
                 write(&folder.join(path), text.as_bytes())?;
             }
         }
+        _ => devices()?,
     }
     Ok(ExitCode::SUCCESS)
 }
