@@ -30,7 +30,7 @@ pub struct Communicator<L: Library> {
 pub struct Aborter(Arc<AtomicBool>);
 
 impl Aborter {
-    /// Has the call that is waiting, or else the next one, fail with `Aborted`.
+    /// Has the call that is waiting, or else the next one, fail with `Aborted`. A drop then aborts too.
     pub fn abort(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
@@ -62,11 +62,8 @@ impl<L: Library> Communicator<L> {
     }
 
     /// Leaves at once. The other ranks' calls fail with `Aborted`, or on NCCL they time out.
-    #[track_caller]
     pub fn abort(self) {
-        if let Ok(session) = self.session {
-            self.context.library().abort(session, &aborted());
-        }
+        self.aborter().abort();
     }
 
     /// A handle with which another thread can abort it.
@@ -181,6 +178,16 @@ impl<L: Library> Communicator<L> {
             library.abort(session, error);
         }
         result
+    }
+}
+
+impl<L: Library> Drop for Communicator<L> {
+    fn drop(&mut self) {
+        if self.aborted.load(Ordering::Relaxed)
+            && let Ok(session) = std::mem::replace(&mut self.session, Err(aborted()))
+        {
+            self.context.library().abort(session, &aborted());
+        }
     }
 }
 
