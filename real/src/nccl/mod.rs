@@ -43,12 +43,25 @@ use sys::Api;
 pub struct Nccl {
     cuda: Cuda,
     log: Log,
-    sleep: Sleep,
+    clock: Arc<dyn Clock>,
     options: NcclOptions,
 }
 
 /// The host's, so that a simulated host's other threads run while a rank waits.
-type Sleep = Arc<dyn Fn(Duration) + Send + Sync>;
+trait Clock: Send + Sync {
+    fn time(&self) -> Duration;
+    fn pause(&self, time: Duration);
+}
+
+impl<H: Host> Clock for H {
+    fn time(&self) -> Duration {
+        self.now()
+    }
+
+    fn pause(&self, time: Duration) {
+        self.sleep(time);
+    }
+}
 
 /// How long a context's ranks wait. All else is set through NCCL's environment variables.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,10 +85,9 @@ impl NcclOptions {
 }
 
 impl Nccl {
-    /// A context on the GPU, which writes to the host's log.
+    /// A context on the GPU, with the host's clock and log.
     pub fn open(host: &impl Host, cuda: Cuda, options: NcclOptions) -> Context<Self> {
-        let (log, host) = (host.log().clone(), host.clone());
-        Context::new(Self { cuda, log, sleep: Arc::new(move |time| host.sleep(time)), options })
+        Context::new(Self { cuda, log: host.log().clone(), clock: Arc::new(host.clone()), options })
     }
 
     /// NCCL's major, minor and patch version, or `Unsupported` if it is missing. It needs no GPU.

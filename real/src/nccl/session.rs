@@ -1,6 +1,7 @@
 //! A non-blocking NCCL communicator, and the waits on it.
 
 use std::ffi::{c_int, c_void};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use std::{ptr, thread};
@@ -10,7 +11,7 @@ use muslin_protocols::collective::backend::{Call, Collective, Joining};
 use muslin_protocols::collective::{CollectiveErrorKind as Kind, Result};
 
 use super::sys::{Api, Code, Comm, Config, DataType, RedOp, Stream, UniqueId};
-use super::{Nccl, Sleep, from_cuda};
+use super::{Clock, Nccl, from_cuda};
 use crate::cuda::Cuda;
 use crate::cuda::driver::LentStream;
 
@@ -22,7 +23,7 @@ pub struct Session {
     api: &'static Api,
     cuda: Cuda,
     log: Log,
-    sleep: Sleep,
+    clock: Arc<dyn Clock>,
     timeout: Duration,
     /// Null until NCCL has made it.
     comm: Comm,
@@ -41,7 +42,7 @@ impl Session {
             api,
             cuda: nccl.cuda,
             log: nccl.log.clone(),
-            sleep: nccl.sleep.clone(),
+            clock: nccl.clock.clone(),
             timeout: nccl.options.timeout,
             comm: Comm(ptr::null_mut()),
             stream: nccl.cuda.lend_stream().map_err(from_cuda)?,
@@ -110,10 +111,11 @@ impl Session {
     }
 
     fn wait(&self, function: &str, aborted: Option<&AtomicBool>) -> Result<()> {
-        let start = Instant::now();
+        // A simulated host's clock stands still while a thread spins.
+        let (start, spinning) = (self.clock.time(), Instant::now());
         loop {
             // The clock is read first, so that a thread that was held up still gets a last look.
-            let waited = start.elapsed();
+            let waited = self.clock.time() - start;
             // Until NCCL has settled its kernel may not be on the stream, and a kernel that fails
             // also ends. So an idle stream counts only between two good answers.
             if self.has_settled(function)?
@@ -132,7 +134,7 @@ impl Session {
                     self.timeout
                 )));
             }
-            if waited < SPIN { thread::yield_now() } else { (self.sleep)(NAP) }
+            if spinning.elapsed() < SPIN { thread::yield_now() } else { self.clock.pause(NAP) }
         }
     }
 
