@@ -15,11 +15,13 @@ collective_cases! {
 
 const U64: ElementType = ElementType::U64;
 
+type Call<L> = fn(&mut Communicator<L>, &Buffer<L>, &Buffer<L>) -> Result<()>;
+
 /// As its second call, each of two ranks makes `call`. `called` is how the message must show each.
 fn differ<B: Backend, L: Library>(
     bench: &Bench<B, L>,
     called: [&'static str; 2],
-    call: fn(&mut Communicator<L>, &Buffer<L>, &Buffer<L>) -> Result<()>,
+    call: Call<L>,
 ) -> Checked {
     bench.cliques(&[2], move |it| {
         let (from, to) = (filled(it, &[1_u64; 8])?, blank(it, 8)?);
