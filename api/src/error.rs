@@ -79,13 +79,13 @@ control_errors! {
     ListDevicesError;
     /// A device could not be found or opened.
     OpenDeviceError;
-    /// A device, port, GID or queue pair could not be queried.
+    /// A device, a port, a GID or a queue could not be queried.
     QueryError;
-    /// A protection domain, completion queue, channel or queue pair could not be created.
+    /// An object could not be created.
     CreateError;
     /// Memory could not be allocated or registered.
     RegisterError;
-    /// A queue pair refused a change, and is as it was.
+    /// A queue pair or a shared receive queue refused a change, and is as it was.
     ModifyError;
     /// A completion queue could not be polled.
     PollError;

@@ -66,8 +66,14 @@ pub trait Backend: Host {
     type CompletionQueue: CompletionQueue;
     /// Where a thread sleeps until a completion queue has news.
     type CompletionChannel: CompletionChannel;
-    /// One end of a connection.
+    /// A send queue and a receive queue.
     type QueuePair: QueuePair;
+    /// Receives that several queue pairs take from.
+    type SharedReceiveQueue: SharedReceiveQueue;
+    /// A path for datagrams.
+    type AddressHandle: AddressHandle;
+    /// A peer's access to part of a region.
+    type MemoryWindow: MemoryWindow<Self>;
 
     /// Lists this host's devices (`ibv_get_device_list`). An empty list is not an error.
     #[track_caller]
@@ -106,10 +112,11 @@ pub trait Backend: Host {
 
 /// [`Backend`] and [`Host`] by name, and the methods of every other trait.
 pub mod prelude {
-    pub use crate::{Backend, Host};
     pub use crate::{
-        CompletionChannel as _, CompletionQueue as _, Condvar as _, Connection as _, Context as _,
-        Device as _, DeviceInfo as _, JoinHandle as _, Listener as _, MemoryRegion as _,
-        Mutex as _, ProtectionDomain as _, QueuePair as _, Receiver as _, Sender as _,
+        AddressHandle as _, CompletionChannel as _, CompletionQueue as _, Condvar as _,
+        Connection as _, Context as _, Device as _, DeviceInfo as _, JoinHandle as _,
+        Listener as _, MemoryRegion as _, MemoryWindow as _, Mutex as _, ProtectionDomain as _,
+        QueuePair as _, Receiver as _, Sender as _, SharedReceiveQueue as _,
     };
+    pub use crate::{Backend, Host};
 }

@@ -7,8 +7,8 @@ use std::fmt;
 
 use super::check_transition;
 use crate::{
-    Access, CompletionQueueId, Errno, LocalKey, QueuePairAttributes, QueuePairCapabilities,
-    QueuePairNumber, QueuePairState,
+    Access, CompletionQueueId, Errno, LocalKey, Path, QueuePairAttributes, QueuePairCapabilities,
+    QueuePairNumber, QueuePairState, QueuePairType, RemoteKey, SharedReceiveQueueId, WindowType,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -16,14 +16,50 @@ pub enum Call<'a> {
     ListDevices,
     OpenDevice,
     QueryDevice,
-    QueryPort { port: u8 },
-    QueryGid { port: u8, index: u32 },
+    QueryPort {
+        port: u8,
+    },
+    QueryGid {
+        port: u8,
+        index: u32,
+    },
     CreateDomain,
-    Register { length: usize, access: Access },
+    Register {
+        length: usize,
+        access: Access,
+    },
+    RegisterAt {
+        address: u64,
+        length: usize,
+        access: Access,
+    },
     CreateChannel,
-    CreateCompletionQueue { size: u32, vector: u32 },
-    CreateQueuePair(QueuePairCapabilities),
-    Modify { number: QueuePairNumber, from: QueuePairState, attributes: &'a QueuePairAttributes },
+    CreateCompletionQueue {
+        size: u32,
+        vector: u32,
+    },
+    CreateQueuePair {
+        kind: QueuePairType,
+        sizes: QueuePairCapabilities,
+        is_sharing: bool,
+    },
+    CreateSharedQueue {
+        max_wr: u32,
+        max_sge: u32,
+    },
+    QuerySharedQueue(SharedReceiveQueueId),
+    ArmSharedQueue {
+        id: SharedReceiveQueueId,
+        limit: u32,
+    },
+    CreateAddressHandle(&'a Path),
+    CreateWindow(WindowType),
+    Modify {
+        kind: QueuePairType,
+        number: QueuePairNumber,
+        from: QueuePairState,
+        attributes: &'a QueuePairAttributes,
+    },
     QueryQueuePair(QueuePairNumber),
     Poll(CompletionQueueId),
     Arm(CompletionQueueId),
@@ -40,6 +76,9 @@ pub enum Object {
     Channel,
     CompletionQueue(CompletionQueueId),
     QueuePair(QueuePairNumber),
+    SharedQueue(SharedReceiveQueueId),
+    AddressHandle,
+    Window(RemoteKey),
 }
 
 impl Call<'_> {
@@ -55,7 +94,13 @@ impl Call<'_> {
             Self::Register { .. } => "ibv_reg_mr",
             Self::CreateChannel => "ibv_create_comp_channel",
             Self::CreateCompletionQueue { .. } => "ibv_create_cq",
-            Self::CreateQueuePair(_) => "ibv_create_qp",
+            Self::RegisterAt { .. } => "ibv_reg_mr_iova",
+            Self::CreateQueuePair { .. } => "ibv_create_qp",
+            Self::CreateSharedQueue { .. } => "ibv_create_srq",
+            Self::QuerySharedQueue(_) => "ibv_query_srq",
+            Self::ArmSharedQueue { .. } => "ibv_modify_srq",
+            Self::CreateAddressHandle(_) => "ibv_create_ah",
+            Self::CreateWindow(_) => "ibv_alloc_mw",
             Self::Modify { .. } => "ibv_modify_qp",
             Self::QueryQueuePair(_) => "ibv_query_qp",
             Self::Poll(_) => "ibv_poll_cq",
@@ -68,6 +113,9 @@ impl Call<'_> {
             Self::Destroy(Object::Channel) => "ibv_destroy_comp_channel",
             Self::Destroy(Object::CompletionQueue(_)) => "ibv_destroy_cq",
             Self::Destroy(Object::QueuePair(_)) => "ibv_destroy_qp",
+            Self::Destroy(Object::SharedQueue(_)) => "ibv_destroy_srq",
+            Self::Destroy(Object::AddressHandle) => "ibv_destroy_ah",
+            Self::Destroy(Object::Window(_)) => "ibv_dealloc_mw",
         }
     }
 
@@ -80,16 +128,27 @@ impl Call<'_> {
             Self::CreateCompletionQueue { size, vector } => {
                 write!(f, " size={size} vector={vector}")
             }
-            Self::CreateQueuePair(sizes) => write!(
+            Self::RegisterAt { address, length, access } => {
+                write!(f, " iova={address:#x} length={length} access={access}")
+            }
+            Self::CreateSharedQueue { max_wr, max_sge } => write!(f, " wr={max_wr} sge={max_sge}"),
+            Self::QuerySharedQueue(id) | Self::Destroy(Object::SharedQueue(id)) => {
+                write!(f, " srq={}", id.0)
+            }
+            Self::ArmSharedQueue { id, limit } => write!(f, " srq={} limit={limit}", id.0),
+            Self::CreateAddressHandle(path) => write!(f, " port={}", path.port),
+            Self::CreateWindow(kind) => write!(f, " type={kind}"),
+            Self::Destroy(Object::Window(key)) => write!(f, " rkey={key}"),
+            Self::CreateQueuePair { kind, sizes, .. } => write!(
                 f,
-                " send_wr={} recv_wr={} send_sge={} recv_sge={} inline={}",
+                " type={kind} send_wr={} recv_wr={} send_sge={} recv_sge={} inline={}",
                 sizes.max_send_wr,
                 sizes.max_recv_wr,
                 sizes.max_send_sge,
                 sizes.max_recv_sge,
                 sizes.max_inline_data
             ),
-            Self::Modify { number, from, attributes } => {
+            Self::Modify { number, from, attributes, .. } => {
                 write!(f, " qp={number} {from}->{}", attributes.state.unwrap_or(from))?;
                 attributes.destination.map_or(Ok(()), |peer| write!(f, " dest_qp={peer}"))
             }
@@ -107,8 +166,36 @@ impl Call<'_> {
     /// What `errno` means for this call, where that can be told.
     pub(super) fn explain(&self, errno: Errno) -> Option<String> {
         let why = match (*self, errno) {
-            (Self::Modify { from, attributes, .. }, Errno::EINVAL) => {
-                return Some(explain_modify(from, attributes));
+            (Self::Modify { kind, from, attributes, .. }, Errno::EINVAL) => {
+                return Some(explain_modify(kind, from, attributes));
+            }
+            (Self::Modify { attributes, .. }, Errno::EPERM) if attributes.qkey.is_some() => {
+                "a queue key with bit 31 set needs privileges"
+            }
+            (Self::RegisterAt { address, .. }, Errno::EINVAL) if address % 4096 != 0 => {
+                "the address is not at the start of a page"
+            }
+            (Self::RegisterAt { length, access, .. }, _) => {
+                return Self::Register { length, access }.explain(errno);
+            }
+            (
+                Self::CreateQueuePair {
+                    kind: QueuePairType::UnreliableConnection,
+                    is_sharing: true,
+                    ..
+                },
+                Errno::EINVAL,
+            ) => "only RC and UD can use a shared receive queue",
+            (Self::CreateSharedQueue { max_wr: 0, .. }, _) => "the size must be at least 1",
+            (Self::CreateSharedQueue { .. }, Errno::EINVAL) => {
+                "a size is over the device's max_srq_wr or max_srq_sge"
+            }
+            (Self::ArmSharedQueue { .. }, Errno::EINVAL) => "the limit is over the queue's size",
+            (Self::CreateAddressHandle(Path { route: None, .. }), Errno::EINVAL) => {
+                "the device has no such port, or it is RoCE and needs a global route"
+            }
+            (Self::Destroy(Object::Region(_)), Errno::EBUSY | Errno::EINVAL) => {
+                "a window is still bound to it"
             }
             (
                 Self::Modify { attributes, .. },
@@ -134,13 +221,15 @@ impl Call<'_> {
             (Self::CreateCompletionQueue { .. }, Errno::EINVAL) => {
                 "the device has no such vector, or the size is over its max_cqe"
             }
-            (Self::CreateQueuePair(_), Errno::EINVAL) => {
+            (Self::CreateQueuePair { .. }, Errno::EINVAL) => {
                 "a size is over the device's max_qp_wr, max_sge or inline limit"
             }
             (Self::Poll(_), Errno::EOVERFLOW) => "the queue overran, and cannot be used again",
-            (Self::Destroy(Object::Domain), Errno::EBUSY) => "it still has a region or queue pair",
+            (Self::Destroy(Object::Domain), Errno::EBUSY) => {
+                "something that was made from it is left"
+            }
             (Self::Destroy(Object::Channel), Errno::EBUSY) => "a completion queue still uses it",
-            (Self::Destroy(Object::CompletionQueue(_)), Errno::EBUSY) => {
+            (Self::Destroy(Object::CompletionQueue(_) | Object::SharedQueue(_)), Errno::EBUSY) => {
                 "a queue pair still uses it"
             }
             _ => return None,
@@ -149,8 +238,12 @@ impl Call<'_> {
     }
 }
 
-fn explain_modify(from: QueuePairState, attributes: &QueuePairAttributes) -> String {
-    if let Err(fault) = check_transition(from, attributes) {
+fn explain_modify(
+    kind: QueuePairType,
+    from: QueuePairState,
+    attributes: &QueuePairAttributes,
+) -> String {
+    if let Err(fault) = check_transition(kind, from, attributes) {
         return fault.to_string();
     }
     let field_limits = [

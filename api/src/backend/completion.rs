@@ -23,7 +23,9 @@ pub struct RawCompletion {
 }
 
 impl RawCompletion {
+    pub const GRH: u32 = 1;
     pub const WITH_IMM: u32 = 2;
+    pub const WITH_INV: u32 = 8;
 }
 
 #[doc(hidden)]

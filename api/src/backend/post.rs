@@ -2,16 +2,19 @@
 
 use crate::error::Refusal;
 use crate::{
-    Errno, ErrorKind, Payload, PostError, QueuePairCapabilities, QueuePairState, ReceiveRequest,
-    SendRequest,
+    Errno, ErrorKind, Operation, Payload, PostError, QueuePairCapabilities, QueuePairState,
+    ReceiveRequest, SendRequest,
 };
 
 const TOO_MANY_ENTRIES: &str = "it has more scatter entries than the queue pair was created for";
 
-/// False for an inline read or atomic, which providers do not all refuse. Back ends give EINVAL.
+/// False for an inline read, atomic or invalidation, which providers do not all refuse. Back ends
+/// give EINVAL.
 #[inline]
 pub fn send_is_expressible(request: &SendRequest<'_>) -> bool {
-    !(request.operation.fetches() && matches!(request.payload(), Payload::Inline(_)))
+    let takes_no_data =
+        request.operation.fetches() || matches!(request.operation, Operation::Invalidate(_));
+    !(takes_no_data && matches!(request.payload(), Payload::Inline(_)))
 }
 
 #[cold]
@@ -25,7 +28,7 @@ pub fn send_refused(
     use QueuePairState::{Init, ReadyToReceive, Reset};
     let (kind, why) = match request.payload() {
         _ if !send_is_expressible(request) => {
-            (ErrorKind::InvalidArgument, "a read or an atomic cannot be inline")
+            (ErrorKind::InvalidArgument, "a read, an atomic or an invalidation cannot be inline")
         }
         Payload::Entries(entries) if entries.len() > capabilities.max_send_sge as usize => {
             (ErrorKind::InvalidArgument, TOO_MANY_ENTRIES)
@@ -66,6 +69,57 @@ pub fn receive_refused(
         unexplained(errno)
     };
     PostError { failure: Refusal { call: "ibv_post_recv", errno, kind, why }, index }
+}
+
+/// For a UD request with no destination, or whose address handle is of another context. Providers
+/// would follow its pointer, so back ends give EINVAL.
+#[cold]
+pub fn datagram_refused(index: usize) -> PostError {
+    invalid("ibv_post_send", index, "a datagram needs an address handle of its own context")
+}
+
+#[cold]
+pub fn receive_refused_for_sharing() -> PostError {
+    invalid("ibv_post_recv", 0, "the queue pair takes its receives from a shared receive queue")
+}
+
+#[cold]
+pub fn shared_receive_refused(
+    errno: Errno,
+    index: usize,
+    request: &ReceiveRequest<'_>,
+    max_sge: u32,
+) -> PostError {
+    let (kind, why) = if request.entries().len() > max_sge as usize {
+        (ErrorKind::InvalidArgument, "it has more scatter entries than the queue was created for")
+    } else if errno == Errno::ENOMEM {
+        (ErrorKind::QueueFull, "the queue is full; a slot is freed by polling its completion")
+    } else {
+        unexplained(errno)
+    };
+    PostError { failure: Refusal { call: "ibv_post_srq_recv", errno, kind, why }, index }
+}
+
+/// For a bind whose window, region and queue pair are not of one context. Back ends give EINVAL.
+#[cold]
+pub fn bind_refused_for_context() -> PostError {
+    invalid("ibv_bind_mw", 0, "the window, the region and the queue pair are not of one context")
+}
+
+#[cold]
+pub fn bind_refused(
+    errno: Errno,
+    sizes: QueuePairCapabilities,
+    state: QueuePairState,
+) -> PostError {
+    let mut error = send_refused(errno, 0, &SendRequest::default(), sizes, state);
+    error.failure.call = "ibv_bind_mw";
+    error
+}
+
+fn invalid(call: &'static str, index: usize, why: &'static str) -> PostError {
+    let failure = Refusal { call, errno: Errno::EINVAL, kind: ErrorKind::InvalidArgument, why };
+    PostError { failure, index }
 }
 
 fn unexplained(errno: Errno) -> (ErrorKind, &'static str) {

@@ -7,7 +7,7 @@ use super::Call;
 use crate::log::{Level, Log};
 use crate::{
     AsyncEvent, CompletionQueueId, DeviceInfo, DeviceList, Errno, ErrorKind, EventKind, LocalKey,
-    OpenDeviceError, QueuePairNumber, RemoteKey,
+    OpenDeviceError, QueuePairNumber, RemoteKey, SharedReceiveQueueId,
 };
 
 /// What every control error holds.
@@ -54,6 +54,16 @@ impl Reporter {
     }
 
     #[track_caller]
+    pub fn created_shared_queue(&self, call: Call<'_>, id: SharedReceiveQueueId) {
+        self.log.write(Level::Debug, format_args!("{} gave srq={}", self.written(call), id.0));
+    }
+
+    #[track_caller]
+    pub fn created_window(&self, call: Call<'_>, key: RemoteKey) {
+        self.log.write(Level::Debug, format_args!("{} gave rkey={key}", self.written(call)));
+    }
+
+    #[track_caller]
     pub fn fetched(&self, event: AsyncEvent) {
         use EventKind::*;
         let level = match event.kind {
@@ -87,7 +97,7 @@ impl Reporter {
     #[cold]
     #[track_caller]
     pub fn mixed_contexts(&self, call: Call<'_>) -> Failure {
-        let why = "its completion queue or channel belongs to another context";
+        let why = "a queue or channel that it names belongs to another context";
         self.failed_because(call, Errno::EINVAL, ErrorKind::InvalidArgument, why)
     }
 

@@ -1,11 +1,11 @@
-//! The moves of a reliable connection's queue pair, and the attributes that each takes.
+//! The moves of a queue pair, and the attributes that each takes.
 //!
 //! The simulator enforces this table, and both back ends explain refusals with it. Its source is
 //! `qp_state_table` in Linux's `drivers/infiniband/core/verbs.c`.
 
 use std::fmt;
 
-use crate::{QueuePairAttributes, QueuePairState};
+use crate::{QueuePairAttributes, QueuePairState, QueuePairType};
 
 bitflags::bitflags! {
     /// `ibv_qp_attr_mask`.
@@ -65,12 +65,13 @@ impl fmt::Display for TransitionFault {
 
 /// Checks a move from `from`, and gives the state that it ends in.
 pub fn check_transition(
+    kind: QueuePairType,
     from: QueuePairState,
     attributes: &QueuePairAttributes,
 ) -> Result<QueuePairState, TransitionFault> {
     let from = attributes.current_state.unwrap_or(from);
     let to = attributes.state.unwrap_or(from);
-    let (required, optional) = masks(from, to).ok_or(TransitionFault::NoSuchMove)?;
+    let (required, optional) = masks(kind, from, to).ok_or(TransitionFault::NoSuchMove)?;
     let given = attributes.mask() - AttributeMask::STATE;
     let (missing, surplus) = (required - given, given - required - optional);
     if missing.is_empty() && surplus.is_empty() {
@@ -81,28 +82,45 @@ pub fn check_transition(
 }
 
 /// The required and the optional attributes of a move.
-fn masks(from: QueuePairState, to: QueuePairState) -> Option<(AttributeMask, AttributeMask)> {
+fn masks(
+    kind: QueuePairType,
+    from: QueuePairState,
+    to: QueuePairState,
+) -> Option<(AttributeMask, AttributeMask)> {
     use AttributeMask as M;
     use QueuePairState::*;
     let none = M::empty();
-    let local = M::PKEY_INDEX | M::PORT | M::ACCESS_FLAGS;
+    // What each type has of RC's attributes, and UD's own.
+    let connected = M::ACCESS_FLAGS | M::AV | M::PATH_MTU | M::DEST_QPN | M::RQ_PSN;
     let responder = M::MAX_DEST_RD_ATOMIC | M::MIN_RNR_TIMER;
     let requester = M::TIMEOUT | M::RETRY_CNT | M::RNR_RETRY | M::MAX_QP_RD_ATOMIC;
-    let while_sending = M::CUR_STATE | M::ACCESS_FLAGS | M::MIN_RNR_TIMER;
-    Some(match (from, to) {
+    let lacks = match kind {
+        QueuePairType::UnreliableDatagram => connected | responder | requester,
+        QueuePairType::UnreliableConnection => M::QKEY | responder | requester,
+        _ => M::QKEY,
+    };
+    let is_reliable = kind == QueuePairType::ReliableConnection;
+    let admission = M::ACCESS_FLAGS | M::QKEY;
+    let local = M::PKEY_INDEX | M::PORT | admission;
+    let while_sending = M::CUR_STATE | admission | M::MIN_RNR_TIMER;
+    let (required, optional) = match (from, to) {
         (_, Reset) => (none, none),
         (Reset, Error) => return None,
         (_, Error) => (none, none),
         (Reset, Init) => (local, none),
         (Init, Init) => (none, local),
-        (Init, ReadyToReceive) => (
-            M::AV | M::PATH_MTU | M::DEST_QPN | M::RQ_PSN | responder,
-            M::ACCESS_FLAGS | M::PKEY_INDEX,
-        ),
+        (Init, ReadyToReceive) => {
+            (M::AV | M::PATH_MTU | M::DEST_QPN | M::RQ_PSN | responder, admission | M::PKEY_INDEX)
+        }
         (ReadyToReceive, ReadyToSend) => (M::SQ_PSN | requester, while_sending),
         (ReadyToSend | SendQueueDrain, ReadyToSend) => (none, while_sending),
         (ReadyToSend, SendQueueDrain) => (none, M::EN_SQD_ASYNC_NOTIFY),
-        (SendQueueDrain, SendQueueDrain) => (none, local | M::AV | requester | responder),
+        (SendQueueDrain, SendQueueDrain) if is_reliable => {
+            (none, local | M::AV | requester | responder)
+        }
+        (SendQueueDrain, SendQueueDrain) => (none, M::PKEY_INDEX | M::AV | admission),
+        (SendQueueError, ReadyToSend) if !is_reliable => (none, M::CUR_STATE | admission),
         _ => return None,
-    })
+    };
+    Some((required - lacks, optional - lacks))
 }

@@ -73,7 +73,7 @@ attributes! {
     pkey_index: u16 = PKEY_INDEX;
     /// The local port.
     port: u8 = PORT;
-    /// The queue key, which reliable connections refuse.
+    /// The queue key that datagrams to it must have. Connections refuse it.
     qkey: u32 = QKEY;
     /// The way to the peer's port.
     path: Path = AV;

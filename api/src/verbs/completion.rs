@@ -7,7 +7,7 @@ use crate::backend::RawCompletion;
 use crate::table::table;
 use crate::{
     Backend, CompletionError, CompletionStatus, DestroyError, EventError, Host, PollError,
-    QueuePairNumber,
+    QueuePairNumber, RemoteKey,
 };
 
 /// Where finished requests are reported.
@@ -177,8 +177,8 @@ impl Completion {
         CompletionOpcode::from_code(self.0.opcode)
     }
 
-    /// How many bytes arrived (`byte_len`): those of a message, of a write with an immediate, of
-    /// a read, or 8 for an atomic. Not defined for the sender of a send or write, or on failure.
+    /// How many bytes arrived (`byte_len`): those of a message (and 40 more for a datagram), of a
+    /// write with an immediate, of a read, or 8 for an atomic. Not defined for the sender of a send or write, or on failure.
     #[inline]
     pub fn length(&self) -> usize {
         self.0.byte_len as usize
@@ -191,6 +191,32 @@ impl Completion {
         let received = self.0.opcode & CompletionOpcode::Receive.code() != 0;
         let flagged = self.0.wc_flags & RawCompletion::WITH_IMM != 0;
         (received && flagged).then(|| u32::from_be(self.0.imm_data))
+    }
+
+    /// The key of the window that a receive's message has revoked. Not defined on failure.
+    #[inline]
+    pub fn invalidated_key(&self) -> Option<RemoteKey> {
+        let received = self.0.opcode & CompletionOpcode::Receive.code() != 0;
+        let flagged = self.0.wc_flags & RawCompletion::WITH_INV != 0;
+        (received && flagged).then_some(RemoteKey(self.0.imm_data))
+    }
+
+    /// The queue pair that sent a datagram. Not defined for anything else.
+    #[inline]
+    pub fn source_queue_pair(&self) -> QueuePairNumber {
+        QueuePairNumber(self.0.src_qp)
+    }
+
+    /// The local identifier of the port that sent a datagram on InfiniBand.
+    #[inline]
+    pub fn source_lid(&self) -> u16 {
+        self.0.slid
+    }
+
+    /// Whether a datagram came with a [`DatagramHeader`](crate::DatagramHeader), as all do on RoCE.
+    #[inline]
+    pub fn has_header(&self) -> bool {
+        self.0.wc_flags & RawCompletion::GRH != 0
     }
 
     /// The completion itself if the request succeeded, and otherwise an error.
@@ -215,7 +241,8 @@ impl fmt::Debug for Completion {
         fields.field("id", &self.id()).field("status", &self.status());
         if self.status() == CompletionStatus::Success {
             fields.field("opcode", &self.opcode());
-            if !matches!(self.opcode(), CompletionOpcode::Send | CompletionOpcode::Write) {
+            use CompletionOpcode::{Bind, Invalidate, Send, Write};
+            if !matches!(self.opcode(), Send | Write | Bind | Invalidate) {
                 fields.field("length", &self.length());
             }
             if let Some(immediate) = self.immediate() {
@@ -234,6 +261,8 @@ table! {
     Read = 2, "IBV_WC_RDMA_READ", "read";
     CompareSwap = 3, "IBV_WC_COMP_SWAP", "compare-and-swap";
     FetchAdd = 4, "IBV_WC_FETCH_ADD", "fetch-and-add";
+    Bind = 5, "IBV_WC_BIND_MW", "bind";
+    Invalidate = 6, "IBV_WC_LOCAL_INV", "invalidation";
     Receive = 128, "IBV_WC_RECV", "receive";
     ReceiveWrite = 129, "IBV_WC_RECV_RDMA_WITH_IMM", "receive of a write with an immediate";
 }

@@ -5,9 +5,10 @@ use std::ptr::NonNull;
 use std::time::Duration;
 
 use crate::{
-    Access, AsyncEvent, Backend, CompletionQueueOptions, CreateError, DestroyError, DeviceInfo,
-    EventError, GidEntry, Guid, PortAttributes, PortState, QueryError, QueuePairOptions,
-    RegisterError,
+    Access, AsyncEvent, Backend, Completion, CompletionQueueOptions, CreateError,
+    DATAGRAM_HEADER_LENGTH, DatagramHeader, DestroyError, DeviceInfo, EventError, GidEntry,
+    GidType, Guid, Path, PortAttributes, PortState, QueryError, QueuePairOptions, RegisterError,
+    Route, WindowType,
 };
 
 /// An open device. It closes once it and everything made from it have been dropped.
@@ -43,6 +44,34 @@ pub trait Context<B: Backend>: DeviceInfo + Debug + Send + Sync + 'static {
             }
         }
         Ok(None)
+    }
+
+    /// The way back to the sender of a datagram that came in at `port` (`ibv_init_ah_from_wc`).
+    ///
+    /// `header` is the start of its receive's buffer. `None` if that names none of the port's GIDs.
+    #[track_caller]
+    fn reply_path(
+        &self,
+        port: u8,
+        completion: &Completion,
+        header: &[u8; DATAGRAM_HEADER_LENGTH],
+    ) -> Result<Option<Path>, QueryError> {
+        let direct = Path::local(port, completion.source_lid());
+        if !completion.has_header() {
+            return Ok(Some(direct));
+        }
+        let Some(DatagramHeader { source, destination }) = DatagramHeader::parse(header) else {
+            return Ok(None);
+        };
+        // One address can be in the table for both versions of RoCE. Only version 2 is IP, and UDP
+        // is its next header.
+        let is_ip = destination.to_ipv4().is_some() || header[6] == 17;
+        let is_ours = |entry: &GidEntry| {
+            entry.gid == destination && (entry.gid_type == GidType::RoceV2) == is_ip
+        };
+        let ours = self.query_gids(port)?.into_iter().find(is_ours);
+        let route = ours.and_then(|ours| Some(Route::new(ours.index.try_into().ok()?, source)));
+        Ok(route.map(|route| Path { route: Some(route), ..direct }))
     }
 
     /// Makes a protection domain (`ibv_alloc_pd`).
@@ -91,6 +120,17 @@ pub trait ProtectionDomain<B: Backend>: Sized + Debug + Send + Sync + 'static {
     #[track_caller]
     fn register(&self, length: usize, access: Access) -> Result<B::MemoryRegion, RegisterError>;
 
+    /// As [`Self::register`], but requests reach its first byte at `address` (`ibv_reg_mr_iova`).
+    ///
+    /// `address` must be at the start of a page, as the memory is. With 0, addresses are offsets.
+    #[track_caller]
+    fn register_at(
+        &self,
+        address: u64,
+        length: usize,
+        access: Access,
+    ) -> Result<B::MemoryRegion, RegisterError>;
+
     /// Registers memory that the caller owns.
     ///
     /// Requests must take its address from [`MemoryRegion::address`](crate::MemoryRegion::address),
@@ -112,14 +152,31 @@ pub trait ProtectionDomain<B: Backend>: Sized + Debug + Send + Sync + 'static {
         access: Access,
     ) -> Result<B::MemoryRegion, RegisterError>;
 
-    /// Makes a queue pair for a reliable connection, in the reset state (`ibv_create_qp`).
+    /// Makes a queue pair, in the reset state (`ibv_create_qp`).
     #[track_caller]
     fn create_queue_pair(
         &self,
         options: &QueuePairOptions<'_, B>,
     ) -> Result<B::QueuePair, CreateError>;
 
-    /// Destroys the domain now (`ibv_dealloc_pd`). It is busy while it has a region or queue pair.
+    /// Makes a shared receive queue with at least `max_wr` slots of `max_sge` scatter entries
+    /// (`ibv_create_srq`).
+    #[track_caller]
+    fn create_shared_receive_queue(
+        &self,
+        max_wr: u32,
+        max_sge: u32,
+    ) -> Result<B::SharedReceiveQueue, CreateError>;
+
+    /// Makes an address handle (`ibv_create_ah`).
+    #[track_caller]
+    fn create_address_handle(&self, path: &Path) -> Result<B::AddressHandle, CreateError>;
+
+    /// Makes a memory window that is not bound (`ibv_alloc_mw`).
+    #[track_caller]
+    fn create_window(&self, window_type: WindowType) -> Result<B::MemoryWindow, CreateError>;
+
+    /// Destroys the domain now (`ibv_dealloc_pd`). It is busy while anything made from it is left.
     #[track_caller]
     fn destroy(self) -> Result<(), DestroyError<Self>>;
 }
@@ -164,4 +221,18 @@ pub struct DeviceAttributes {
     pub max_qp_rd_atom: u32,
     /// The most reads and atomics that a queue pair has under way at once.
     pub max_qp_init_rd_atom: u32,
+    /// The most address handles.
+    pub max_ah: u32,
+    /// The most shared receive queues, which may be 0.
+    pub max_srq: u32,
+    /// The most requests in a shared receive queue.
+    pub max_srq_wr: u32,
+    /// The most scatter entries in one of those.
+    pub max_srq_sge: u32,
+    /// The most memory windows.
+    pub max_mw: u32,
+    /// Whether it has memory windows of type 1.
+    pub windows_type_1: bool,
+    /// Whether it has memory windows of type 2.
+    pub windows_type_2: bool,
 }

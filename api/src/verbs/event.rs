@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::table::table;
-use crate::{CompletionQueueId, QueuePairNumber};
+use crate::{CompletionQueueId, QueuePairNumber, SharedReceiveQueueId};
 
 /// Something that happened to a device or to one of its objects (`ibv_async_event`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +29,9 @@ impl fmt::Display for AsyncEvent {
             EventSubject::Port(port) => write!(f, "{} on port={port}", self.kind),
             EventSubject::CompletionQueue(queue) => write!(f, "{} on cq={}", self.kind, queue.0),
             EventSubject::QueuePair(number) => write!(f, "{} on qp={number}", self.kind),
+            EventSubject::SharedReceiveQueue(queue) => {
+                write!(f, "{} on srq={}", self.kind, queue.0)
+            }
         }
     }
 }
@@ -45,6 +48,8 @@ pub enum EventSubject {
     CompletionQueue(CompletionQueueId),
     /// A queue pair.
     QueuePair(QueuePairNumber),
+    /// A shared receive queue.
+    SharedReceiveQueue(SharedReceiveQueueId),
 }
 
 table! {

@@ -137,6 +137,8 @@ bitflags::bitflags! {
         const REMOTE_READ = 4;
         /// Peers may run atomics. A region needs `LOCAL_WRITE` with it.
         const REMOTE_ATOMIC = 8;
+        /// Memory windows may be bound to a region.
+        const WINDOW_BIND = 16;
         /// Separate writes to a region may land in any order. A device may ignore it.
         const RELAXED_ORDERING = 1 << 20;
     }

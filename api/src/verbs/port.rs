@@ -25,6 +25,8 @@ pub struct PortAttributes {
     pub gid_table_length: u32,
     /// How many slots the partition key table has.
     pub pkey_table_length: u16,
+    /// How many datagrams were dropped for their queue key, if the device counts them.
+    pub qkey_violations: u32,
 }
 
 /// A port that is down.
@@ -39,6 +41,7 @@ impl Default for PortAttributes {
             lid: 0,
             gid_table_length: 0,
             pkey_table_length: 0,
+            qkey_violations: 0,
         }
     }
 }

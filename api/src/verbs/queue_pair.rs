@@ -2,17 +2,21 @@
 
 use std::{fmt, slice};
 
+use crate::table::table;
 use crate::{
     Backend, DestroyError, ModifyError, PostError, QueryError, QueuePairAttributes, QueuePairState,
     ReceiveRequest, SendRequest,
 };
 
-/// One end of a reliable connection: a send queue and a receive queue.
+/// A send queue and a receive queue: one end of a connection, or a port for datagrams.
 ///
 /// `muslin_protocols::connect` takes it from reset to ready in one call.
 pub trait QueuePair: Sized + fmt::Debug + Send + Sync + 'static {
     /// The number that a peer addresses it by.
     fn number(&self) -> QueuePairNumber;
+
+    /// Its type.
+    fn queue_pair_type(&self) -> QueuePairType;
 
     /// Its sizes, each of which may be more than was asked for.
     fn capabilities(&self) -> QueuePairCapabilities;
@@ -38,6 +42,8 @@ pub trait QueuePair: Sized + fmt::Debug + Send + Sync + 'static {
     fn post_send_chain(&self, requests: &[SendRequest<'_>]) -> Result<(), PostError>;
 
     /// Posts receive requests in order, up to the first that is refused (`ibv_post_recv`).
+    ///
+    /// A queue pair that uses a shared receive queue refuses them all.
     #[track_caller]
     fn post_receive_chain(&self, requests: &[ReceiveRequest<'_>]) -> Result<(), PostError>;
 
@@ -64,6 +70,17 @@ pub trait QueuePair: Sized + fmt::Debug + Send + Sync + 'static {
     fn state(&self) -> Result<QueuePairState, QueryError> {
         Ok(self.query()?.state.expect("a query always gives the state"))
     }
+}
+
+table! {
+    /// The service that a queue pair gives (`ibv_qp_type`).
+    ///
+    /// An unreliable connection has only sends and writes, and datagrams only sends of up to one
+    /// MTU. Nothing acknowledges them, so their completion means no more than "sent".
+    pub enum QueuePairType: u32, unknown = |code| format!("unknown type {code}");
+    ReliableConnection = 2, "IBV_QPT_RC", "RC";
+    UnreliableConnection = 3, "IBV_QPT_UC", "UC";
+    UnreliableDatagram = 4, "IBV_QPT_UD", "UD";
 }
 
 /// A queue pair's 24-bit number on its device.
@@ -116,10 +133,15 @@ pub struct QueuePairOptions<'a, B: Backend> {
     pub capabilities: QueuePairCapabilities,
     /// Whether every send request completes, signalled or not (`sq_sig_all`).
     pub signal_all: bool,
+    /// Its type.
+    pub queue_pair_type: QueuePairType,
+    /// Where it takes receives from, in place of a queue of its own. It must belong to the same
+    /// context.
+    pub shared_receives: Option<&'a B::SharedReceiveQueue>,
 }
 
 impl<'a, B: Backend> QueuePairOptions<'a, B> {
-    /// The default sizes, with selective signalling.
+    /// A reliable connection of the default sizes, with selective signalling.
     pub fn new(
         send_completions: &'a B::CompletionQueue,
         receive_completions: &'a B::CompletionQueue,
@@ -129,6 +151,8 @@ impl<'a, B: Backend> QueuePairOptions<'a, B> {
             receive_completions,
             capabilities: QueuePairCapabilities::default(),
             signal_all: false,
+            queue_pair_type: QueuePairType::ReliableConnection,
+            shared_receives: None,
         }
     }
 
@@ -136,6 +160,18 @@ impl<'a, B: Backend> QueuePairOptions<'a, B> {
     #[must_use]
     pub fn capabilities(self, capabilities: QueuePairCapabilities) -> Self {
         Self { capabilities, ..self }
+    }
+
+    /// Picks the type.
+    #[must_use]
+    pub fn queue_pair_type(self, queue_pair_type: QueuePairType) -> Self {
+        Self { queue_pair_type, ..self }
+    }
+
+    /// Takes receives from `queue`.
+    #[must_use]
+    pub fn shared_receives(self, queue: &'a B::SharedReceiveQueue) -> Self {
+        Self { shared_receives: Some(queue), ..self }
     }
 
     /// Says whether every send request completes.

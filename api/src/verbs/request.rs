@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use crate::{RemoteAddress, Sge};
+use crate::{Destination, RemoteAddress, RemoteKey, Sge};
 
 /// The most entries that the fill macros put in a request, as in UCX.
 pub(crate) const ENTRIES_MAX: usize = 8;
@@ -29,6 +29,8 @@ pub struct SendRequest<'a> {
     pub fenced: bool,
     /// Whether its receive wakes a peer that is armed for solicited completions only.
     pub solicited: bool,
+    /// Where a datagram goes. Connections ignore it.
+    pub destination: Option<Destination<'a>>,
     pub(crate) gather: Gather<'a>,
 }
 
@@ -63,6 +65,10 @@ pub enum Operation {
         /// What to add.
         add: u64,
     },
+    /// Sends a message, and revokes the peer's type 2 window with this key.
+    SendWithInvalidate(RemoteKey),
+    /// Revokes this end's type 2 window with this key. It sends nothing.
+    Invalidate(RemoteKey),
 }
 
 impl Operation {
@@ -144,6 +150,18 @@ impl<'a> SendRequest<'a> {
         Self::new(Operation::SendWithImmediate(immediate), source)
     }
 
+    /// Sends `source` as a message, and revokes the peer's window that has `key`.
+    #[inline]
+    pub fn send_with_invalidate(source: impl IntoPayload<'a>, key: RemoteKey) -> Self {
+        Self::new(Operation::SendWithInvalidate(key), source)
+    }
+
+    /// Revokes the window that this queue pair has bound with `key`.
+    #[inline]
+    pub fn invalidate(key: RemoteKey) -> Self {
+        Self::new(Operation::Invalidate(key), Payload::Entries(&[]))
+    }
+
     /// Writes `source` to `target`.
     #[inline]
     pub fn write(source: impl IntoPayload<'a>, target: RemoteAddress) -> Self {
@@ -183,6 +201,13 @@ impl<'a> SendRequest<'a> {
     #[must_use]
     pub const fn id(self, id: u64) -> Self {
         Self { id, ..self }
+    }
+
+    /// Makes it a datagram for `destination`.
+    #[inline]
+    #[must_use]
+    pub const fn to(self, destination: Destination<'a>) -> Self {
+        Self { destination: Some(destination), ..self }
     }
 
     /// Asks for a completion.

@@ -1,0 +1,72 @@
+//! Unreliable datagrams: where one goes, and where one came from.
+
+use std::any::Any;
+use std::fmt;
+use std::net::Ipv4Addr;
+
+use crate::{DestroyError, Gid, QueuePairNumber};
+
+/// The bytes in front of every datagram in its receive, which are left free if it has no header.
+pub const DATAGRAM_HEADER_LENGTH: usize = 40;
+
+/// A [`Path`](crate::Path) that datagrams can be sent along (`ibv_ah`).
+///
+/// Keep it until the requests that name it have completed.
+pub trait AddressHandle: Sized + fmt::Debug + Send + Sync + 'static {
+    /// Destroys the handle now (`ibv_destroy_ah`).
+    #[track_caller]
+    fn destroy(self) -> Result<(), DestroyError<Self>>;
+
+    /// A queue pair at the end of the path, for [`SendRequest::to`](crate::SendRequest::to).
+    ///
+    /// It takes only datagrams with its `qkey`. One with bit 31 set stands for the sender's own.
+    fn destination(&self, queue_pair: QueuePairNumber, qkey: u32) -> Destination<'_> {
+        Destination { handle: self, queue_pair, qkey }
+    }
+}
+
+/// Where a datagram goes.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Destination<'a> {
+    /// A back end refuses one that is not its own.
+    #[doc(hidden)]
+    pub handle: &'a (dyn Any + Send + Sync),
+    /// The peer's queue pair.
+    pub queue_pair: QueuePairNumber,
+    /// Its queue key.
+    pub qkey: u32,
+}
+
+/// The addresses in the header of a datagram that has one (`ibv_grh`).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DatagramHeader {
+    /// The sender's GID.
+    pub source: Gid,
+    /// The GID that it was sent to.
+    pub destination: Gid,
+}
+
+impl DatagramHeader {
+    /// Reads the start of a receive's buffer, and gives `None` if no header is there.
+    ///
+    /// An InfiniBand or IPv6 header fills it. An IPv4 one has its second half, and the first half
+    /// may hold anything, so only its checksum tells the two apart.
+    pub fn parse(bytes: &[u8; DATAGRAM_HEADER_LENGTH]) -> Option<Self> {
+        let gid = |at: usize| Gid(std::array::from_fn(|index| bytes[at + index]));
+        let mapped = |at: usize| {
+            let address = Ipv4Addr::from(std::array::from_fn(|index| bytes[at + index]));
+            Gid(address.to_ipv6_mapped().octets())
+        };
+        let words = bytes[20..].chunks(2).map(|word| u32::from(word[0]) << 8 | u32::from(word[1]));
+        let sums_to_zero = words.sum::<u32>().is_multiple_of(0xffff);
+        match (bytes[0] >> 4, bytes[20]) {
+            (version, 0x45) if version != 6 || sums_to_zero => {
+                Some(Self { source: mapped(32), destination: mapped(36) })
+            }
+            (6, _) => Some(Self { source: gid(8), destination: gid(24) }),
+            _ => None,
+        }
+    }
+}
