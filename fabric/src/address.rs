@@ -4,11 +4,15 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use muslin::{Gid, Guid};
 
+use crate::Profile;
+
 const IPV4_NETWORK: u32 = Ipv4Addr::new(10, 0, 0, 0).to_bits();
 const LINK_LOCAL_PREFIX: u128 = 0xfe80 << 112;
 /// The modified EUI-64 of the locally administered MAC address 02:00:00:00:00:00.
 const GUID_BASE: u64 = 0x0000_00ff_fe00_0000;
 const SERIAL_MASK: u32 = 0xff_ffff;
+/// The LIDs above it are for multicast.
+const LID_MAX: u16 = 0xbfff;
 
 /// NICs count from 0 in the order in which they were added.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -33,6 +37,15 @@ impl NicId {
         Address::of(address.into()).map(|address| address.nic)
     }
 
+    /// 0, which reaches nothing, once the subnet is full.
+    pub(crate) fn lid(self) -> u16 {
+        self.serial().try_into().ok().filter(|lid| *lid <= LID_MAX).unwrap_or(0)
+    }
+
+    pub(crate) fn of_lid(lid: u16) -> Option<Self> {
+        (1..=LID_MAX).contains(&lid).then(|| Self(u32::from(lid) - 1))
+    }
+
     fn serial(self) -> u32 {
         self.0 + 1
     }
@@ -47,7 +60,12 @@ pub(crate) struct Address {
 
 impl Address {
     /// Slot 0 is link-local and slot 1 is IPv4, as on Soft-RoCE.
-    pub(crate) const FILLED_SLOTS: u8 = 2;
+    const FILLED_SLOTS: u8 = 2;
+
+    /// An InfiniBand port has only its link-local GID.
+    pub(crate) fn filled_slots(profile: &Profile) -> u8 {
+        if profile.infiniband { 1 } else { Self::FILLED_SLOTS }
+    }
 
     pub(crate) fn gid(self) -> Gid {
         match self.slot {

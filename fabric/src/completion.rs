@@ -142,7 +142,7 @@ impl Fabric {
         while count < into.len()
             && let Some(entry) = self.hardware.queues[id].entries.pop_front()
         {
-            self.queue_pairs[entry.queue_pair].reap(entry.slot);
+            self.queue_pairs[entry.queue_pair].reap(&mut self.hardware, entry.slot);
             into[count] = entry.completion.into();
             count += 1;
             self.hardware.observe(Observation::Polled { nic, entry: &entry });

@@ -21,6 +21,7 @@ slotmap::new_key_type! {
 }
 
 pub(crate) const PORT: u8 = 1;
+pub(crate) const PORT_MTU: Mtu = Mtu::Bytes4096;
 pub(crate) const GID_TABLE_LENGTH: u32 = 16;
 
 /// Its maps are only ever looked up, so their order cannot leak into a run.
@@ -35,12 +36,16 @@ pub(crate) struct Nic {
     #[expect(clippy::vec_box, reason = "packets move as pointers")]
     pub(crate) backlog: Vec<Box<Packet>>,
     pub(crate) queue_count: u32,
+    pub(crate) shared_queue_count: u32,
+    pub(crate) address_handle_count: u32,
     domain_count: u32,
+    pub(crate) qkey_violations: u32,
 }
 
 pub(crate) struct Context {
     pub(crate) nic: NicId,
     pub(crate) queues_created: u64,
+    pub(crate) shared_queues_created: u64,
     events: VecDeque<AsyncEvent>,
 }
 
@@ -63,7 +68,10 @@ impl Fabric {
             health: Health::default(),
             backlog: Vec::new(),
             queue_count: 0,
+            shared_queue_count: 0,
+            address_handle_count: 0,
             domain_count: 0,
+            qkey_violations: 0,
         });
         id
     }
@@ -82,6 +90,13 @@ impl Fabric {
         device.max_qp_wr = limits.max_qp_wr;
         [device.max_sge, device.max_sge_rd] = [limits.max_sge; 2];
         [device.max_qp_rd_atom, device.max_qp_init_rd_atom] = [limits.max_rd_atomic.into(); 2];
+        device.max_ah = limits.max_ah;
+        device.max_srq = limits.max_srq;
+        device.max_srq_wr = limits.max_srq_wr;
+        device.max_srq_sge = limits.max_srq_sge;
+        device.max_mw = limits.max_mw;
+        device.windows_type_1 = limits.windows_type_1;
+        device.windows_type_2 = limits.windows_type_2;
         device
     }
 
@@ -90,8 +105,12 @@ impl Fabric {
         let mut attributes = PortAttributes::default();
         attributes.state =
             if self.health(nic).port_down { PortState::Down } else { PortState::Active };
-        attributes.link_layer = LinkLayer::Ethernet;
-        [attributes.max_mtu, attributes.active_mtu] = [Mtu::Bytes4096; 2];
+        (attributes.link_layer, attributes.lid) = match self.profile().infiniband {
+            true => (LinkLayer::InfiniBand, nic.lid()),
+            false => (LinkLayer::Ethernet, 0),
+        };
+        attributes.qkey_violations = self.hardware.nics[nic.index()].qkey_violations;
+        [attributes.max_mtu, attributes.active_mtu] = [PORT_MTU; 2];
         attributes.max_message_size = self.profile().limits.max_message_size;
         attributes.gid_table_length = GID_TABLE_LENGTH;
         attributes.pkey_table_length = 1;
@@ -100,12 +119,20 @@ impl Fabric {
 
     pub fn query_gid(&self, nic: NicId, port: u8, index: u32) -> Result<Option<GidEntry>, Errno> {
         require(port == PORT && index < GID_TABLE_LENGTH)?;
-        let entry = |slot| GidEntry::new(index, Address { nic, slot }.gid(), GidType::RoceV2);
-        Ok(Some(index as u8).filter(|slot| *slot < Address::FILLED_SLOTS).map(entry))
+        let kind = if self.profile().infiniband { GidType::InfiniBand } else { GidType::RoceV2 };
+        let entry = |slot| GidEntry::new(index, Address { nic, slot }.gid(), kind);
+        Ok(Some(index as u8)
+            .filter(|slot| *slot < Address::filled_slots(self.profile()))
+            .map(entry))
     }
 
     pub fn open(&mut self, nic: NicId) -> ContextId {
-        self.hardware.contexts.insert(Context { nic, queues_created: 0, events: VecDeque::new() })
+        self.hardware.contexts.insert(Context {
+            nic,
+            queues_created: 0,
+            shared_queues_created: 0,
+            events: VecDeque::new(),
+        })
     }
 
     /// Everything made from the context must have been destroyed.
@@ -165,6 +192,11 @@ impl Hardware {
 
 pub(crate) fn require(valid: bool) -> Result<(), Errno> {
     if valid { Ok(()) } else { Err(Errno::EINVAL) }
+}
+
+/// Checks that there is room for one more object.
+pub(crate) fn require_below(count: u32, limit: u32) -> Result<(), Errno> {
+    if count < limit { Ok(()) } else { Err(Errno::ENOMEM) }
 }
 
 pub(crate) fn require_unused(users: u32) -> Result<(), Errno> {

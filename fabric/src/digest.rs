@@ -38,7 +38,8 @@ impl Digest {
                     _ => 0,
                 };
                 let [high, low] = (packet.payload().len() as u16).to_be_bytes();
-                let kind = u32::from_be_bytes([packet.body.opcode(), syndrome, high, low]);
+                let kind =
+                    u32::from_be_bytes([packet.body.opcode(packet.service), syndrome, high, low]);
                 self.mix([
                     time.0,
                     join(packet.source.nic.0, packet.queue_pair),

@@ -8,7 +8,11 @@ use crate::device::{Context, Domain, Nic};
 use crate::fault::{Census, Faults};
 use crate::observe::Observers;
 use crate::packet::Packet;
-use crate::{ChannelId, ContextId, DomainId, NicId, Profile, QueueId, Rng};
+use crate::path::AddressHandle;
+use crate::queue_pair::SharedQueue;
+use crate::{
+    AddressHandleId, ChannelId, ContextId, DomainId, NicId, Profile, QueueId, Rng, SharedQueueId,
+};
 
 /// Something that the driver may have to wake a thread for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +36,8 @@ pub(crate) struct Hardware {
     pub(crate) domains: SlotMap<DomainId, Domain>,
     pub(crate) channels: SlotMap<ChannelId, Channel>,
     pub(crate) queues: SlotMap<QueueId, CompletionQueue>,
+    pub(crate) shared_queues: SlotMap<SharedQueueId, SharedQueue>,
+    pub(crate) address_handles: SlotMap<AddressHandleId, AddressHandle>,
     pub(crate) notices: Vec<Notice>,
     pub(crate) faults: Faults,
     pub(crate) census: Option<Census>,
@@ -52,6 +58,8 @@ impl Hardware {
             domains: SlotMap::default(),
             channels: SlotMap::default(),
             queues: SlotMap::default(),
+            shared_queues: SlotMap::default(),
+            address_handles: SlotMap::default(),
             notices: Vec::new(),
             faults: Faults::default(),
             census: None,

@@ -19,12 +19,14 @@ mod hardware;
 mod memory;
 mod observe;
 mod packet;
+mod path;
 mod profile;
 mod psn;
 mod queue_pair;
 mod rng;
 mod time;
 mod trace;
+mod window;
 mod wire;
 
 use slotmap::SlotMap;
@@ -40,11 +42,13 @@ pub use fault::{
 pub use hardware::Notice;
 pub use memory::{Dma, DmaFault};
 pub use observe::{Caller, KernelThread, Span, Touch};
+pub use path::AddressHandleId;
 pub use profile::Profile;
-pub use queue_pair::{QueuePairId, QueuePairSpec, Stall};
+pub use queue_pair::{BindSpec, QueuePairId, QueuePairSpec, SharedQueueId, Stall};
 pub use rng::{Rng, Stream};
 pub use time::Time;
 pub use trace::{Record, Trace, What};
+pub use window::{Grant, WindowId};
 
 use agenda::Event;
 use hardware::Hardware;

@@ -11,7 +11,8 @@ use crate::device::require;
 use crate::hardware::Hardware;
 use crate::observe::Observation;
 use crate::packet::Extent;
-use crate::{ControlCall, DomainId, Fabric, NicId, Notice, QueuePairId, Span};
+use crate::window::Window;
+use crate::{ControlCall, DomainId, Fabric, Grant, NicId, Notice, QueuePairId, Span};
 
 /// How the model reaches the bytes of one region. It has checked the range against the region.
 pub trait Dma {
@@ -51,6 +52,7 @@ impl Order {
 
 pub(crate) struct Regions {
     by_index: FxHashMap<u32, Region>,
+    pub(crate) windows: FxHashMap<u32, Window>,
     /// Indices are used in turn, so that a stale key stays dead.
     next_index: u32,
 }
@@ -73,13 +75,6 @@ pub(crate) struct Scope {
     pub(crate) queue_pair: QueuePairId,
 }
 
-impl Scope {
-    pub(crate) fn span(self, extent: Extent) -> Span {
-        let Extent { start, length } = extent;
-        Span { nic: self.nic, key: start.key.0, address: start.address, length: length.into() }
-    }
-}
-
 /// Whose bytes are being written.
 #[derive(Clone, Copy)]
 pub(crate) struct Piece<'a> {
@@ -91,12 +86,14 @@ pub(crate) struct Piece<'a> {
 }
 
 /// A range that has passed every check.
-pub(crate) struct Window<'a> {
+pub(crate) struct View<'a> {
     region: &'a Region,
     offset: u64,
+    /// Whether another queue pair could revoke it at any time, so that no write may be held back.
+    pub(crate) is_shared_window: bool,
 }
 
-impl Window<'_> {
+impl View<'_> {
     pub(crate) fn read(&self, into: &mut [u8]) -> Result<(), DmaFault> {
         self.region.memory.read(self.offset, into)
     }
@@ -109,6 +106,12 @@ impl Window<'_> {
         Self { offset: self.offset + u64::from(bytes), ..*self }
     }
 
+    /// Its first `length` bytes, under the region's own key.
+    pub(crate) fn span(&self, nic: NicId, length: u32) -> Span {
+        let (key, address) = (self.region.remote_key.0, self.region.address + self.offset);
+        Span { nic, key, address, length: length.into() }
+    }
+
     pub(crate) fn order(&self) -> Order {
         self.region.order
     }
@@ -116,22 +119,39 @@ impl Window<'_> {
 
 impl Regions {
     pub(crate) fn new(first_index: u32) -> Self {
-        Self { by_index: FxHashMap::default(), next_index: first_index }
+        Self {
+            by_index: FxHashMap::default(),
+            windows: FxHashMap::default(),
+            next_index: first_index,
+        }
+    }
+
+    pub(crate) fn take_index(&mut self) -> u32 {
+        loop {
+            let index = take_free_number(&mut self.next_index, &self.by_index);
+            if !self.windows.contains_key(&index) {
+                return index;
+            }
+        }
     }
 }
 
 impl Region {
-    fn window(
+    fn view(
         &self,
         domain: DomainId,
         address: u64,
-        length: u32,
+        length: u64,
         access: Access,
-    ) -> Result<Window<'_>, DmaFault> {
+    ) -> Result<View<'_>, DmaFault> {
         let offset = address.checked_sub(self.address).ok_or(DmaFault)?;
-        let fits = offset <= self.length && u64::from(length) <= self.length - offset;
+        let fits = offset <= self.length && length <= self.length - offset;
         let allowed = self.domain == domain && self.access.contains(access);
-        if fits && allowed { Ok(Window { region: self, offset }) } else { Err(DmaFault) }
+        if fits && allowed {
+            Ok(View { region: self, offset, is_shared_window: false })
+        } else {
+            Err(DmaFault)
+        }
     }
 }
 
@@ -148,12 +168,13 @@ impl Fabric {
         let needs_local_write = access.intersects(Access::REMOTE_WRITE | Access::REMOTE_ATOMIC);
         require(!needs_local_write || access.contains(Access::LOCAL_WRITE))?;
         require((1..=hardware.profile.limits.max_mr_size).contains(&length))?;
+        require(address.checked_add(length).is_some())?;
         let nic = hardware.domains[domain].nic;
         hardware.admit(nic, ControlCall::Register)?;
         hardware.require_room(hardware.nics[nic.index()].regions.by_index.len())?;
 
         let regions = &mut hardware.nics[nic.index()].regions;
-        let index = take_free_number(&mut regions.next_index, &regions.by_index);
+        let index = regions.take_index();
         let remote_tag = if hardware.profile.distinct_keys { REMOTE_TAG } else { LOCAL_TAG };
         let remote_key = RemoteKey(index << 8 | remote_tag);
         let order = Order::of(access, false);
@@ -178,6 +199,9 @@ impl Fabric {
         // Writes that have been accepted reach memory before its owner gets it back.
         self.settle_all(nic);
         let regions = &mut self.hardware.nics[nic.index()].regions;
+        if regions.windows.values().any(|window| window.is_bound_to(key)) {
+            return Err(Errno::EBUSY);
+        }
         let region = regions.by_index.remove(&(key.0 >> 8)).ok_or(Errno::ENOENT)?;
         self.hardware.domains[region.domain].users -= 1;
         self.hardware.observe(Observation::Deregistered { nic, key });
@@ -207,20 +231,20 @@ impl Hardware {
         entry: &Sge,
         skip: u32,
         access: Access,
-    ) -> Result<Window<'_>, DmaFault> {
+    ) -> Result<View<'_>, DmaFault> {
         if entry.key.0 & 0xff != LOCAL_TAG {
             return Err(DmaFault);
         }
         let region = self.region(scope, entry.key.0)?;
-        Ok(region.window(scope.domain, entry.address, entry.length, access)?.skip(skip))
+        Ok(region.view(scope.domain, entry.address, entry.length.into(), access)?.skip(skip))
     }
 
     /// Reaches bytes as a processor does, with no NIC to check a domain or rights.
-    pub(crate) fn mapped(&self, span: Span) -> Result<Window<'_>, DmaFault> {
+    pub(crate) fn mapped(&self, span: Span) -> Result<View<'_>, DmaFault> {
         let nic = self.nics.get(span.nic.index()).filter(|nic| !nic.health.crashed);
         let region = nic.and_then(|nic| nic.regions.by_index.get(&(span.key >> 8)));
-        let (region, length) = region.zip(span.length.try_into().ok()).ok_or(DmaFault)?;
-        region.window(region.domain, span.address, length, Access::empty())
+        let region = region.filter(|_| span.length <= u32::MAX.into()).ok_or(DmaFault)?;
+        region.view(region.domain, span.address, span.length, Access::empty())
     }
 
     pub(crate) fn remote(
@@ -228,12 +252,38 @@ impl Hardware {
         scope: Scope,
         extent: Extent,
         access: Access,
-    ) -> Result<Window<'_>, DmaFault> {
-        let region = self.region(scope, extent.start.key.0)?;
+    ) -> Result<View<'_>, DmaFault> {
+        let Ok(region) = self.region(scope, extent.start.key.0) else {
+            return self.through_window(scope, extent, access);
+        };
         if region.remote_key != extent.start.key {
             return Err(DmaFault);
         }
-        region.window(scope.domain, extent.start.address, extent.length, access)
+        region.view(scope.domain, extent.start.address, extent.length.into(), access)
+    }
+
+    /// The window's rights count, and not the region's.
+    fn through_window(
+        &self,
+        scope: Scope,
+        extent: Extent,
+        access: Access,
+    ) -> Result<View<'_>, DmaFault> {
+        let windows = &self.nics[scope.nic.index()].regions.windows;
+        let window = windows.get(&(extent.start.key.0 >> 8)).ok_or(DmaFault)?;
+        let region = self.region(scope, window.admit(scope, extent, access)?.0)?;
+        let (address, length) = (extent.start.address, extent.length.into());
+        let view = region.view(scope.domain, address, length, Access::empty())?;
+        Ok(View { is_shared_window: window.is_type_1(), ..view })
+    }
+
+    /// Checks that a window may be bound to a region in this way.
+    pub(crate) fn check_grant(&self, scope: Scope, grant: &Grant) -> Result<(), DmaFault> {
+        let mut needed = Access::WINDOW_BIND;
+        let is_writable = grant.access.intersects(Access::REMOTE_WRITE | Access::REMOTE_ATOMIC);
+        needed.set(Access::LOCAL_WRITE, is_writable);
+        let region = self.region(scope, grant.region.0)?;
+        region.view(scope.domain, grant.address, grant.length, needed).map(drop)
     }
 
     /// Writes `bytes`, which are as long as `extent`, for a peer.
@@ -245,9 +295,10 @@ impl Hardware {
         piece: Piece<'_>,
         bytes: &[u8],
     ) -> Result<(), DmaFault> {
-        let window = self.remote(scope, extent, access)?;
-        window.region.memory.write(window.offset, bytes)?;
-        self.placed(scope, scope.span(extent), piece);
+        let view = self.remote(scope, extent, access)?;
+        view.write(bytes)?;
+        let span = view.span(scope.nic, extent.length);
+        self.placed(scope, span, piece);
         Ok(())
     }
 
@@ -285,8 +336,8 @@ impl Hardware {
         bytes: &[u8],
     ) -> Result<(), DmaFault> {
         for_each_piece(entries, piece.offset, bytes.len(), |entry, skip, range| {
-            let window = self.local(scope, entry, skip, Access::LOCAL_WRITE)?;
-            window.region.memory.write(window.offset, &bytes[range.clone()])?;
+            let view = self.local(scope, entry, skip, Access::LOCAL_WRITE)?;
+            view.write(&bytes[range.clone()])?;
             let (address, length) = (entry.address + u64::from(skip), range.len() as u64);
             let span = Span { nic: scope.nic, key: entry.key.0, address, length };
             self.placed(scope, span, Piece { offset: piece.offset + range.start as u32, ..piece });

@@ -7,7 +7,7 @@ use std::panic::Location;
 use muslin::backend::RawCompletion;
 use muslin::{
     Access, AsyncEvent, CompletionQueueId, CompletionStatus, Errno, LocalKey, QueuePairNumber,
-    QueuePairState, RemoteKey, Sge,
+    QueuePairState, RemoteKey, Sge, SharedReceiveQueueId,
 };
 
 use crate::checker::{Checker, Tag};
@@ -17,7 +17,7 @@ use crate::hardware::Hardware;
 use crate::packet::Packet;
 use crate::queue_pair::SendWork;
 use crate::trace::{Record, Recorder, Trace, What};
-use crate::{Fabric, Fault, NicId, QueueId, QueuePairId, QueuePairSpec};
+use crate::{Fabric, Fault, Grant, NicId, QueueId, QueuePairId, QueuePairSpec, SharedQueueId};
 
 /// A thread of a program, at one of its lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +96,16 @@ pub enum Touch {
     RacyWrite,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Discard {
+    NoReceive,
+    WrongQueueKey,
+    /// An earlier packet of its message is missing, or was refused.
+    OutOfSequence,
+    /// On RC it would have drawn a fatal NAK.
+    Refused,
+}
+
 #[derive(Clone, Copy)]
 pub(crate) enum Observation<'a> {
     Driver(u64),
@@ -114,6 +124,17 @@ pub(crate) enum Observation<'a> {
     MarkedGpuMemory {
         nic: NicId,
         key: LocalKey,
+    },
+    /// A window has opened. One of type 2 is reached through one queue pair only.
+    Bound {
+        nic: NicId,
+        key: RemoteKey,
+        grant: &'a Grant,
+        only_through: Option<QueuePairId>,
+    },
+    Revoked {
+        nic: NicId,
+        key: RemoteKey,
     },
     QueueCreated {
         id: QueueId,
@@ -150,6 +171,32 @@ pub(crate) enum Observation<'a> {
         pair: Pair,
         id: u64,
         entries: &'a [Sge],
+    },
+    PostedShared {
+        nic: NicId,
+        queue: SharedQueueId,
+        name: SharedReceiveQueueId,
+        id: u64,
+        entries: &'a [Sge],
+    },
+    /// The oldest receive of a shared queue has become a queue pair's own.
+    TookShared {
+        queue: SharedQueueId,
+        by: QueuePairId,
+    },
+    SharedQueueDestroyed(SharedQueueId),
+    /// A message has found its receive, behind `unpolled` that have completed. It is told only
+    /// where the order of posting does not settle that: on UC, on UD, and with a shared queue.
+    Matched {
+        by: QueuePairId,
+        tag: &'a Tag,
+        unpolled: usize,
+    },
+    /// A UC or UD queue pair has dropped a packet, and nobody is told.
+    Discarded {
+        by: Pair,
+        packet: &'a Packet,
+        why: Discard,
     },
     SendRefused {
         pair: Pair,

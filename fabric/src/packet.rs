@@ -1,9 +1,10 @@
-//! The packets of the reliable-connection transport, with the fields of their RoCEv2 headers.
+//! The packets of the three transports, with the fields of their RoCEv2 headers.
 
-use muslin::RemoteAddress;
+use muslin::{QueuePairNumber, RemoteAddress, RemoteKey};
 
 use crate::address::Address;
 use crate::checker::Tag;
+use crate::path::Routing;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Packet {
@@ -12,6 +13,8 @@ pub(crate) struct Packet {
     pub(crate) tag: Tag,
     pub(crate) source: Address,
     pub(crate) destination: Address,
+    pub(crate) routing: Routing,
+    pub(crate) service: Service,
     pub(crate) queue_pair: u32,
     pub(crate) psn: u32,
     /// In a response: how many messages the responder has finished.
@@ -39,6 +42,15 @@ impl Packet {
     }
 }
 
+/// A transport, as the top bits of an opcode name it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Service {
+    #[default]
+    Reliable = 0x00,
+    Unreliable = 0x20,
+    Datagram = 0x60,
+}
+
 /// Where a packet stands in its message. Both make it "Only", and neither "Middle".
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Part {
@@ -48,8 +60,15 @@ pub(crate) struct Part {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Body {
+    /// Only the last packet has an `immediate`, or a key that it `revokes`.
     Send {
         part: Part,
+        immediate: Option<u32>,
+        revokes: Option<RemoteKey>,
+    },
+    Datagram {
+        qkey: u32,
+        from: QueuePairNumber,
         immediate: Option<u32>,
     },
     /// Only the first packet has the `extent`, and only the last the `immediate`.
@@ -85,15 +104,17 @@ impl Body {
     }
 
     /// The opcode in the base transport header.
-    pub(crate) fn opcode(&self) -> u8 {
+    pub(crate) fn opcode(&self, service: Service) -> u8 {
         let of_message = |part: Part, immediate: Option<u32>| match (part.first, part.last) {
             (true, false) => 0,
             (false, false) => 1,
             (false, true) => 2 + u8::from(immediate.is_some()),
             (true, true) => 4 + u8::from(immediate.is_some()),
         };
-        match *self {
-            Self::Send { part, immediate } => of_message(part, immediate),
+        let operation = match *self {
+            Self::Send { part, revokes: Some(_), .. } => 0x16 + u8::from(part.first),
+            Self::Send { part, immediate, .. } => of_message(part, immediate),
+            Self::Datagram { immediate, .. } => 0x04 + u8::from(immediate.is_some()),
             Self::Write { part, immediate, .. } => 0x06 + of_message(part, immediate),
             Self::ReadRequest(_) => 0x0c,
             Self::ReadResponse(Part { first: true, last: true }) => 0x10,
@@ -102,7 +123,8 @@ impl Body {
             Self::AtomicAcknowledge { .. } => 0x12,
             Self::Atomic { operation: Atomic::CompareSwap { .. }, .. } => 0x13,
             Self::Atomic { operation: Atomic::FetchAdd(_), .. } => 0x14,
-        }
+        };
+        service as u8 | operation
     }
 }
 

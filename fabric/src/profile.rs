@@ -13,6 +13,8 @@ pub struct Profile {
     pub(crate) rounds_up_queues: bool,
     /// Whether a region's two keys differ.
     pub(crate) distinct_keys: bool,
+    /// Whether the link is InfiniBand, where paths go by LID, and not RoCE.
+    pub infiniband: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +29,13 @@ pub struct Limits {
     pub(crate) max_inline_data: u32,
     pub(crate) max_rd_atomic: u8,
     pub(crate) completion_vectors: u32,
+    pub(crate) max_ah: u32,
+    pub(crate) max_srq: u32,
+    pub(crate) max_srq_wr: u32,
+    pub(crate) max_srq_sge: u32,
+    pub(crate) max_mw: u32,
+    pub(crate) windows_type_1: bool,
+    pub(crate) windows_type_2: bool,
 }
 
 const LIMITS: Limits = Limits {
@@ -39,6 +48,13 @@ const LIMITS: Limits = Limits {
     max_inline_data: 512,
     max_rd_atomic: 16,
     completion_vectors: 4,
+    max_ah: 1 << 18,
+    max_srq: 1 << 18,
+    max_srq_wr: 1 << 15,
+    max_srq_sge: 30,
+    max_mw: 1 << 18,
+    windows_type_1: true,
+    windows_type_2: true,
 };
 
 impl Profile {
@@ -51,6 +67,7 @@ impl Profile {
         junk_in_undefined_fields: true,
         rounds_up_queues: false,
         distinct_keys: true,
+        infiniband: false,
     };
 
     /// The specification's statuses on a prompt and orderly NIC.
@@ -62,6 +79,7 @@ impl Profile {
         junk_in_undefined_fields: false,
         rounds_up_queues: true,
         distinct_keys: false,
+        infiniband: false,
     };
 
     /// The size of a queue for which `asked` entries were asked, within `limit`.

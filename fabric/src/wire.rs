@@ -2,11 +2,11 @@
 
 use muslin::QueuePairNumber;
 
-use crate::address::Address;
 use crate::agenda::Event;
 use crate::hardware::Hardware;
 use crate::observe::Observation;
-use crate::packet::{Body, Packet};
+use crate::packet::{Body, Packet, Service};
+use crate::path::Way;
 use crate::{Fabric, Mishap, NicId, Rng, Time};
 
 const LATENCY_NS: u64 = 600;
@@ -14,25 +14,24 @@ const JITTER_NS: u32 = 128;
 /// Ethernet, IPv4, UDP, the base transport header and the checksums.
 const HEADER_BYTES: u64 = 62;
 
-/// The way from one queue pair to its peer.
+/// The way from one queue pair to its peer, or to where its latest datagram goes.
 #[derive(Default)]
 pub(crate) struct Flow {
-    pub(crate) source: Address,
+    pub(crate) way: Way,
+    service: Service,
     from: QueuePairNumber,
-    /// `None` for a GID that no NIC could have.
-    pub(crate) destination: Option<Address>,
     pub(crate) queue_pair: QueuePairNumber,
     last_arrival: Time,
 }
 
 impl Flow {
-    pub(crate) fn from(from: QueuePairNumber) -> Self {
-        Self { from, ..Self::default() }
+    pub(crate) fn new(from: QueuePairNumber, service: Service) -> Self {
+        Self { from, service, ..Self::default() }
     }
 
     /// Whether `packet` comes from the address that this flow goes to, and the other way round.
     pub(crate) fn is_answered_by(&self, packet: &Packet) -> bool {
-        self.destination == Some(packet.source) && self.source == packet.destination
+        self.way.destination == Some(packet.source) && self.way.source == packet.destination
     }
 }
 
@@ -53,10 +52,11 @@ impl Hardware {
     }
 
     pub(crate) fn send(&mut self, flow: &mut Flow, rng: &mut Rng, mut packet: Box<Packet>) {
-        let Some(destination) = flow.destination else {
+        let Some(destination) = flow.way.destination else {
             return self.spare_packets.push(packet);
         };
-        (packet.source, packet.destination) = (flow.source, destination);
+        (packet.source, packet.destination) = (flow.way.source, destination);
+        (packet.routing, packet.service) = (flow.way.routing, flow.service);
         packet.queue_pair = flow.queue_pair.0;
         self.packets_sent += 1;
         packet.serial = self.packets_sent;

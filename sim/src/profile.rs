@@ -23,6 +23,13 @@ impl Profile {
         Self(muslin_fabric::Profile::TYPICAL)
     }
 
+    /// The same device on an InfiniBand link, where a path needs a LID and its route is optional.
+    #[must_use]
+    pub fn on_infiniband(mut self) -> Self {
+        self.0.infiniband = true;
+        self
+    }
+
     /// The built-in profile with this name.
     pub fn named(name: &str) -> Option<Self> {
         [Self::strict(), Self::typical()].into_iter().find(|profile| profile.name() == name)

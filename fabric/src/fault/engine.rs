@@ -268,7 +268,7 @@ impl Hardware {
 impl PacketKind {
     pub(super) fn of(packet: &Packet) -> Self {
         match packet.body {
-            Body::Send { .. } => Self::Send,
+            Body::Send { .. } | Body::Datagram { .. } => Self::Send,
             Body::Write { .. } => Self::Write,
             Body::ReadRequest(_) => Self::ReadRequest,
             Body::Atomic { .. } => Self::Atomic,

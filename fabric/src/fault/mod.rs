@@ -105,6 +105,12 @@ pub enum ControlCall {
     CreateQueuePair,
     /// `ibv_modify_qp`.
     Modify,
+    /// `ibv_create_srq`.
+    CreateSharedReceiveQueue,
+    /// `ibv_create_ah`.
+    CreateAddressHandle,
+    /// `ibv_alloc_mw`.
+    CreateWindow,
 }
 
 impl<H> Fault<H> {

@@ -74,6 +74,9 @@ impl Display for ControlCall {
             Self::CreateProtectionDomain => "creation of a protection domain",
             Self::CreateCompletionChannel => "creation of a completion channel",
             Self::CreateCompletionQueue => "creation of a completion queue",
+            Self::CreateSharedReceiveQueue => "creation of a shared receive queue",
+            Self::CreateAddressHandle => "creation of an address handle",
+            Self::CreateWindow => "creation of a memory window",
             Self::CreateQueuePair => "creation of a queue pair",
             Self::Modify => "modification of a queue pair",
         })

@@ -68,23 +68,37 @@ impl QueuePair {
         if requester.rnr_wait.take().is_some() {
             self.timers.stop(TimerKind::Rnr);
         }
-        if end == work.psns.end {
+        if end == work.psns.end && !self.retire(hardware) {
+            return;
+        }
+        self.restart_ack_timer(hardware);
+        self.ring_doorbell(hardware);
+    }
+
+    /// Finishes the oldest request, and the local ones that have run behind it. Gives false if a
+    /// local error was next.
+    #[inline]
+    pub(super) fn retire(&mut self, hardware: &mut Hardware) -> bool {
+        loop {
+            let requester = &mut self.requester;
             requester.cursor = requester.cursor.saturating_sub(1);
             requester.started -= 1;
-            requester.fetching -= u8::from(work.operation.fetches());
+            requester.fetching -= u8::from(self.sends.pending[0].operation.fetches());
             self.finish_send(hardware, CompletionStatus::Success);
             match &mut self.requester.local_error {
                 Some((1, status)) => {
                     let status = *status;
-                    return self.fail_oldest(hardware, status);
+                    self.fail_oldest(hardware, status);
+                    return false;
                 }
                 Some((position, _)) => *position -= 1,
                 None => {}
             }
-            self.announce_if_drained(hardware);
+            if self.requester.started == 0 || !self.sends.pending[0].is_local() {
+                self.announce_if_drained(hardware);
+                return true;
+            }
         }
-        self.restart_ack_timer(hardware);
-        self.ring_doorbell(hardware);
     }
 
     fn on_syndrome(&mut self, hardware: &mut Hardware, syndrome: Syndrome) {
@@ -183,6 +197,10 @@ impl QueuePair {
 
     pub(super) fn fail_oldest(&mut self, hardware: &mut Hardware, status: CompletionStatus) {
         self.finish_send(hardware, status);
-        self.enter_error(hardware);
+        if self.is_reliable() {
+            self.enter_error(hardware);
+        } else {
+            self.enter_send_error(hardware);
+        }
     }
 }

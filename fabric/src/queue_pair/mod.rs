@@ -1,4 +1,4 @@
-//! A reliable-connection queue pair: its life, and how its parts share the work.
+//! A queue pair: its life, and how its parts share the work.
 //!
 //! | Module | Job |
 //! |---|---|
@@ -9,32 +9,43 @@
 //! | `responder` | Checks and executes the peer's requests |
 //! | `replies` | Answers them in order |
 //! | `placement` | Puts written bytes in memory, in the order that the profile allows |
+//! | `unreliable` | Sends and takes what nothing acknowledges: UC, and UD's send queue |
+//! | `datagram` | Addresses datagrams, and delivers them behind their header |
+//! | `local` | Binds and invalidations, which send nothing |
+//! | `shared` | Shared receive queues |
 //! | `stall` | Says why requests do not finish |
 
 mod completer;
+mod datagram;
+mod local;
 mod modify;
 mod placement;
 mod replies;
 mod requester;
 mod responder;
+mod shared;
 mod stall;
+mod unreliable;
 mod work;
 
 use muslin::{
     Errno, EventKind, EventSubject, QueuePairAttributes, QueuePairCapabilities, QueuePairNumber,
-    QueuePairState,
+    QueuePairState, QueuePairType,
 };
 
 use crate::address::Address;
 use crate::agenda::{TimerKind, Timers};
-use crate::device::{Domain, require};
+use crate::device::{Domain, PORT_MTU, require};
 use crate::hardware::Hardware;
 use crate::memory::{Scope, take_free_number};
 use crate::observe::{Observation, Pair};
-use crate::packet::Packet;
+use crate::packet::{Packet, Service};
 use crate::wire::Flow;
 use crate::{ContextId, ControlCall, DomainId, Fabric, NicId, QueueId, Rng, Stream};
 
+pub use local::BindSpec;
+pub(crate) use shared::SharedQueue;
+pub use shared::SharedQueueId;
 pub use stall::Stall;
 pub(crate) use work::{SendWork, Slot, Source};
 
@@ -45,7 +56,9 @@ slotmap::new_key_type! {
 /// How to make a queue pair.
 #[derive(Clone, Copy, Debug)]
 pub struct QueuePairSpec {
+    pub kind: QueuePairType,
     pub domain: DomainId,
+    pub shared_receives: Option<SharedQueueId>,
     pub send_completions: QueueId,
     pub receive_completions: QueueId,
     pub capabilities: QueuePairCapabilities,
@@ -57,10 +70,13 @@ pub(crate) struct QueuePair {
     number: QueuePairNumber,
     context: ContextId,
     scope: Scope,
+    /// Has the domain of its shared receive queue, if it uses one.
+    receive_scope: Scope,
+    service: Service,
     spec: QueuePairSpec,
     state: QueuePairState,
     attributes: QueuePairAttributes,
-    /// The path MTU in bytes.
+    /// The path MTU in bytes, or the port's for datagrams.
     mtu: u32,
     flow: Flow,
     rng: Rng,
@@ -82,6 +98,15 @@ impl Fabric {
         let hardware = &mut self.hardware;
         let (profile, sizes) = (&hardware.profile, &mut spec.capabilities);
         let limits = &profile.limits;
+        let service = match (spec.kind, spec.shared_receives) {
+            (QueuePairType::ReliableConnection, _) => Service::Reliable,
+            (QueuePairType::UnreliableConnection, None) => Service::Unreliable,
+            (QueuePairType::UnreliableDatagram, _) => Service::Datagram,
+            _ => return Err(Errno::EINVAL),
+        };
+        if spec.shared_receives.is_some() {
+            (sizes.max_recv_wr, sizes.max_recv_sge) = (0, 0);
+        }
         require(sizes.max_send_wr.max(sizes.max_recv_wr) <= limits.max_qp_wr)?;
         require(sizes.max_send_sge.max(sizes.max_recv_sge) <= limits.max_sge)?;
         require(sizes.max_inline_data <= limits.max_inline_data)?;
@@ -91,6 +116,9 @@ impl Fabric {
         let Domain { context, nic: nic_id, .. } = hardware.domains[spec.domain];
         let queues = [spec.send_completions, spec.receive_completions];
         require(queues.iter().all(|queue| hardware.queues[*queue].context == context))?;
+        let receive_domain =
+            spec.shared_receives.map_or(spec.domain, |queue| hardware.shared_queues[queue].domain);
+        require(hardware.domains[receive_domain].context == context)?;
         hardware.admit(nic_id, ControlCall::CreateQueuePair)?;
         hardware.require_room(hardware.nics[nic_id.index()].queue_pairs.len())?;
 
@@ -102,11 +130,13 @@ impl Fabric {
             number: QueuePairNumber(number),
             context,
             scope: Scope { nic: nic_id, domain: spec.domain, queue_pair: id },
+            receive_scope: Scope { nic: nic_id, domain: receive_domain, queue_pair: id },
+            service,
             spec,
             state: QueuePairState::Reset,
             attributes: QueuePairAttributes::default(),
-            mtu: 0,
-            flow: Flow::from(QueuePairNumber(number)),
+            mtu: PORT_MTU.bytes() as u32,
+            flow: Flow::new(QueuePairNumber(number), service),
             timer_slack: rng.below(12) as u8,
             rng,
             timers: Timers::new(id),
@@ -119,6 +149,9 @@ impl Fabric {
         hardware.domains[spec.domain].users += 1;
         for queue in queues {
             hardware.queues[queue].users += 1;
+        }
+        if let Some(queue) = spec.shared_receives {
+            hardware.shared_queues[queue].users += 1;
         }
         let pair = self.queue_pairs[id].pair();
         hardware.observe(Observation::Created { pair, spec: &spec });
@@ -137,6 +170,9 @@ impl Fabric {
         for queue in [spec.send_completions, spec.receive_completions] {
             hardware.queues[queue].users -= 1;
         }
+        if let Some(queue) = spec.shared_receives {
+            hardware.shared_queues[queue].users -= 1;
+        }
         Ok(())
     }
 
@@ -153,10 +189,11 @@ impl Fabric {
         self.hardware.nics.get(address.nic.index())?.queue_pairs.get(&number).copied()
     }
 
-    /// The queue pair that `id` sends to, if there is one.
+    /// The queue pair that `id` is connected to, if there is one of its type.
     fn peer_of(&self, id: QueuePairId) -> Option<QueuePairId> {
-        let flow = &self.queue_pairs[id].flow;
-        self.find_queue_pair(flow.destination?, flow.queue_pair.0)
+        let QueuePair { flow, service, .. } = &self.queue_pairs[id];
+        let peer = self.find_queue_pair(flow.way.destination?, flow.queue_pair.0);
+        peer.filter(|peer| self.queue_pairs[*peer].service == *service)
     }
 
     pub(crate) fn resume_timers(&mut self, nic: NicId) {
@@ -188,10 +225,11 @@ impl Fabric {
 
 impl QueuePair {
     pub(crate) fn on_packet(&mut self, hardware: &mut Hardware, packet: &Packet) {
-        if packet.body.is_response() {
-            self.on_response(hardware, packet);
-        } else {
-            self.on_request(hardware, packet);
+        match self.service {
+            Service::Reliable if packet.body.is_response() => self.on_response(hardware, packet),
+            Service::Reliable => self.on_request(hardware, packet),
+            Service::Unreliable => self.on_unreliable_request(hardware, packet),
+            Service::Datagram => self.on_datagram(hardware, packet),
         }
     }
 
@@ -204,6 +242,7 @@ impl QueuePair {
         }
         match kind {
             TimerKind::Transmit if self.state == QueuePairState::Error => self.flush(hardware),
+            TimerKind::Transmit if !self.is_reliable() => self.transmit_unreliably(hardware),
             TimerKind::Transmit | TimerKind::Rnr => self.transmit(hardware),
             TimerKind::Acknowledge => self.retry(hardware),
             TimerKind::Reply => self.send_next_reply(hardware),
@@ -212,13 +251,18 @@ impl QueuePair {
     }
 
     pub(crate) fn accepts(&self, packet: &Packet) -> bool {
-        use QueuePairState::{ReadyToReceive, ReadyToSend, SendQueueDrain};
-        matches!(self.state, ReadyToReceive | ReadyToSend | SendQueueDrain)
-            && self.flow.is_answered_by(packet)
+        use QueuePairState::{ReadyToReceive, ReadyToSend, SendQueueDrain, SendQueueError};
+        matches!(self.state, ReadyToReceive | ReadyToSend | SendQueueDrain | SendQueueError)
+            && packet.service == self.service
+            && (self.flow.is_answered_by(packet) || self.service == Service::Datagram)
     }
 
     pub(crate) fn pair(&self) -> Pair {
         Pair { id: self.id, nic: self.scope.nic, number: self.number }
+    }
+
+    fn is_reliable(&self) -> bool {
+        self.service == Service::Reliable
     }
 
     fn is_in_use(&self) -> bool {

@@ -1,14 +1,15 @@
 //! The state machine. `muslin::backend::check_transition` has the moves; this has their effects.
 
 use muslin::backend::{QUEUE_PAIR_ACCESS, check_transition};
-use muslin::{Errno, Path, QueuePairAttributes, QueuePairState};
+use muslin::{Errno, EventKind, QueuePairAttributes, QueuePairState};
 
 use super::QueuePair;
+use super::datagram::CONTROLLED_QKEY;
 use super::requester::Requester;
-use crate::address::Address;
-use crate::device::{GID_TABLE_LENGTH, PORT, require};
+use crate::device::{PORT, require};
 use crate::hardware::Hardware;
 use crate::observe::Observation;
+use crate::path::Way;
 use crate::wire::Flow;
 use crate::{ControlCall, Fabric, Notice, Profile, QueuePairId, psn};
 
@@ -18,11 +19,17 @@ impl Fabric {
         let (queue_pair, hardware) = (&mut self.queue_pairs[id], &mut self.hardware);
         let from = queue_pair.state;
         require(changes.current_state.is_none_or(|assumed| assumed == from))?;
-        let to = check_transition(from, changes).map_err(|_| Errno::EINVAL)?;
+        let to =
+            check_transition(queue_pair.spec.kind, from, changes).map_err(|_| Errno::EINVAL)?;
         check_values(&hardware.profile, changes)?;
+        let resolve = |path| Way::resolve(&hardware.profile, queue_pair.scope.nic, path);
+        let way = changes.path.as_ref().map(resolve).transpose()?;
         hardware.admit(queue_pair.scope.nic, ControlCall::Modify)?;
 
-        queue_pair.adopt(changes);
+        if from == QueuePairState::SendQueueError && to == QueuePairState::ReadyToSend {
+            queue_pair.flush_sends(hardware);
+        }
+        queue_pair.adopt(changes, way);
         let peer = self.peer_of(id);
         let (queue_pair, hardware) = (&mut self.queue_pairs[id], &mut self.hardware);
         if to == QueuePairState::ReadyToReceive {
@@ -67,21 +74,15 @@ fn check_values(profile: &Profile, changes: &QueuePairAttributes) -> Result<(), 
     at_most(changes.rnr_retry, 7)?;
     at_most(changes.max_rd_atomic, profile.limits.max_rd_atomic)?;
     at_most(changes.max_dest_rd_atomic, profile.limits.max_rd_atomic)?;
-    changes.path.map_or(Ok(()), check_path)
-}
-
-fn check_path(path: Path) -> Result<(), Errno> {
-    let route = path.route.ok_or(Errno::EINVAL)?;
-    require(path.port == PORT && u32::from(route.source_index) < GID_TABLE_LENGTH)?;
-    if route.source_index >= Address::FILLED_SLOTS {
-        return Err(Errno::ENODATA);
+    // Linux keeps such keys for privileged programs.
+    if changes.qkey.is_some_and(|qkey| qkey & CONTROLLED_QKEY != 0) {
+        return Err(Errno::EPERM);
     }
-    let source = Address { slot: route.source_index, ..Address::default() }.gid();
-    require(source.to_ipv4().is_some() == route.destination.to_ipv4().is_some())
+    Ok(())
 }
 
 impl QueuePair {
-    fn adopt(&mut self, changes: &QueuePairAttributes) {
+    fn adopt(&mut self, changes: &QueuePairAttributes, way: Option<Way>) {
         let mut kept = *changes;
         (kept.current_state, kept.notify_drained) = (None, None);
         kept.access = kept.access.map(|access| access & QUEUE_PAIR_ACCESS);
@@ -89,9 +90,8 @@ impl QueuePair {
         kept.receive_psn = kept.receive_psn.map(|first| first & psn::MASK);
         self.attributes.overlay(&kept);
 
-        if let Some(route) = kept.path.and_then(|path| path.route) {
-            self.flow.source = Address { nic: self.scope.nic, slot: route.source_index };
-            self.flow.destination = Address::of(route.destination);
+        if let Some(way) = way {
+            self.flow.way = way;
         }
         if let Some(number) = kept.destination {
             self.flow.queue_pair = number;
@@ -107,16 +107,20 @@ impl QueuePair {
         }
     }
 
-    fn enter(&mut self, hardware: &mut Hardware, state: QueuePairState) {
+    pub(super) fn enter(&mut self, hardware: &mut Hardware, state: QueuePairState) {
         self.state = state;
         hardware.observe(Observation::Moved { pair: self.pair(), state });
         hardware.notify(Notice::Activity(self.scope.nic));
     }
 
     pub(super) fn enter_error(&mut self, hardware: &mut Hardware) {
+        let is_news = self.state != QueuePairState::Error;
         self.stop(hardware);
         self.enter(hardware, QueuePairState::Error);
         self.flush(hardware);
+        if is_news && self.spec.shared_receives.is_some() {
+            self.raise(hardware, EventKind::LastRequestReached);
+        }
     }
 
     /// Discards all work, with no completions.
@@ -124,7 +128,7 @@ impl QueuePair {
         self.stop(hardware);
         self.discard_work(hardware);
         self.attributes = QueuePairAttributes::default();
-        self.flow = Flow::from(self.number);
+        self.flow = Flow::new(self.number, self.service);
     }
 
     fn stop(&mut self, hardware: &mut Hardware) {

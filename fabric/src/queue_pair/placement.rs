@@ -61,11 +61,13 @@ impl QueuePair {
         piece: Piece<'_>,
         bytes: &[u8],
     ) -> Result<(), DmaFault> {
-        let order = hardware.remote(self.scope, rest, Access::REMOTE_WRITE)?.order();
+        let view = hardware.remote(self.scope, rest, Access::REMOTE_WRITE)?;
+        let order = view.order();
         let here = Extent { length: bytes.len() as u32, ..rest };
         let placements = &mut self.responder.placements;
         placements.is_followed |= part.first && placements.holds_gpu;
         let may_hold = hardware.profile.reorders_placement
+            && !view.is_shared_window
             && (order != Order::Plain || !part.last)
             && placements.held.len() < HELD_MAX;
         if !may_hold || self.rng.coin() {
@@ -109,7 +111,9 @@ impl QueuePair {
             self.place_held(hardware);
             self.finish_receive(hardware, Ok(arrival));
         }
-        self.reply(hardware, psn, Answer::Syndrome(Syndrome::Ack));
+        if self.is_reliable() {
+            self.reply(hardware, psn, Answer::Syndrome(Syndrome::Ack));
+        }
     }
 
     /// The next request must not start before the write ahead of it has finished.

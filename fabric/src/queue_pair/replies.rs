@@ -122,12 +122,14 @@ impl QueuePair {
         let mut packet = hardware.packet(psn, Body::ReadResponse(Part { first, last }));
         if length > 0 {
             // The region may have been deregistered since the request was checked.
-            let window = hardware.remote(self.scope, rest, Access::REMOTE_READ);
-            if window.and_then(|window| window.read(packet.resize(length as usize))).is_err() {
+            let read = hardware.remote(self.scope, rest, Access::REMOTE_READ).and_then(|view| {
+                view.read(packet.resize(length as usize))?;
+                Ok(view.span(self.scope.nic, length))
+            });
+            let Ok(span) = read else {
                 return self
                     .send_reply(hardware, Reply { psn, answer: Answer::Fatal(Fault::ACCESS) });
-            }
-            let span = self.scope.span(Extent { length, ..rest });
+            };
             hardware.observe(Observation::Fetched { tag: &reading.tag, span });
         }
         self.send(hardware, packet);

@@ -87,6 +87,9 @@ impl QueuePair {
         {
             return;
         }
+        if self.sends.pending[cursor].is_local() {
+            return self.pass_local(hardware);
+        }
         let Ok(packet) = self.next_packet(hardware) else {
             return self.fail_locally(hardware, CompletionStatus::LocalProtection);
         };
@@ -112,7 +115,7 @@ impl QueuePair {
     }
 
     /// Gives the request at the cursor its sequence numbers, if it may start now.
-    fn start_request(&mut self, hardware: &mut Hardware) -> bool {
+    pub(super) fn start_request(&mut self, hardware: &mut Hardware) -> bool {
         let requester = &self.requester;
         let work = &self.sends.pending[requester.cursor];
         if self.state != QueuePairState::ReadyToSend
@@ -121,6 +124,9 @@ impl QueuePair {
                 && Some(requester.fetching) >= self.attributes.max_rd_atomic)
         {
             return false;
+        }
+        if work.is_local() {
+            return self.start_local(hardware);
         }
         if let Err(status) = self.check_locally(hardware, work) {
             self.fail_locally(hardware, status);
@@ -154,7 +160,7 @@ impl QueuePair {
         checked.map_err(|DmaFault| CompletionStatus::LocalProtection)
     }
 
-    fn next_packet(&self, hardware: &mut Hardware) -> Result<Box<Packet>, DmaFault> {
+    pub(super) fn next_packet(&self, hardware: &mut Hardware) -> Result<Box<Packet>, DmaFault> {
         let (work, psn) = (&self.sends.pending[self.requester.cursor], self.requester.next);
         let index = psn - work.psns.start;
         let part = Part { first: index == 0, last: psn + 1 == work.psns.end };
@@ -179,7 +185,7 @@ impl QueuePair {
     }
 
     /// Fails the request at the cursor, once all before it have finished.
-    fn fail_locally(&mut self, hardware: &mut Hardware, status: CompletionStatus) {
+    pub(super) fn fail_locally(&mut self, hardware: &mut Hardware, status: CompletionStatus) {
         match self.requester.cursor {
             0 => self.fail_oldest(hardware, status),
             position => self.requester.local_error = Some((position, status)),
@@ -198,8 +204,13 @@ fn body(operation: Operation, part: Part, offset: u32, length: u32) -> Body {
     let on_last = |immediate| part.last.then_some(immediate);
     let on_first = |start| part.first.then_some(Extent { start, length });
     match operation {
-        Operation::Send => Body::Send { part, immediate: None },
-        Operation::SendWithImmediate(word) => Body::Send { part, immediate: on_last(word) },
+        Operation::Send => Body::Send { part, immediate: None, revokes: None },
+        Operation::SendWithImmediate(word) => {
+            Body::Send { part, immediate: on_last(word), revokes: None }
+        }
+        Operation::SendWithInvalidate(key) => {
+            Body::Send { part, immediate: None, revokes: part.last.then_some(key) }
+        }
         Operation::Write(target) => Body::Write { part, extent: on_first(target), immediate: None },
         Operation::WriteWithImmediate(target, word) => {
             Body::Write { part, extent: on_first(target), immediate: on_last(word) }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::VecDeque;
 
 use muslin::{
-    Access, CompletionOpcode, CompletionStatus, EventKind, QueuePairState, RemoteAddress,
+    Access, CompletionOpcode, CompletionStatus, EventKind, QueuePairState, RemoteAddress, RemoteKey,
 };
 
 use super::QueuePair;
@@ -22,7 +22,7 @@ use crate::{DmaFault, psn};
 pub(super) struct Responder {
     pub(super) expected_psn: u32,
     pub(super) messages_finished: u32,
-    inbound: Inbound,
+    pub(super) inbound: Inbound,
     /// After a NAK, packets beyond the expected one are dropped in silence.
     nak_sent: bool,
     established: bool,
@@ -38,7 +38,7 @@ pub(super) struct Responder {
 
 /// The message whose first packet has come, but not its last.
 #[derive(Clone, Copy, Default)]
-enum Inbound {
+pub(super) enum Inbound {
     #[default]
     None,
     Send {
@@ -82,6 +82,7 @@ impl Fault {
         Self::receive(Syndrome::OperationError, CompletionStatus::LocalProtection);
     const IMMEDIATE_ACCESS: Self =
         Self::receive(Syndrome::AccessError, CompletionStatus::LocalAccess);
+    const INVALIDATION: Self = Self::receive(Syndrome::AccessError, CompletionStatus::WindowBind);
 
     const fn event(syndrome: Syndrome, kind: EventKind) -> Self {
         Self { syndrome, report: Report::Event(kind) }
@@ -92,7 +93,7 @@ impl Fault {
     }
 }
 
-enum Refusal {
+pub(super) enum Refusal {
     NoReceive,
     Fatal(Fault),
 }
@@ -108,12 +109,7 @@ impl QueuePair {
         if self.responder.failing {
             return;
         }
-        if self.state == QueuePairState::ReadyToReceive
-            && !std::mem::replace(&mut self.responder.established, true)
-        {
-            self.raise(hardware, EventKind::CommunicationEstablished);
-        }
-        self.finish_pending_write(hardware);
+        self.prepare_for_request(hardware);
         let expected = self.responder.expected_psn;
         match psn::distance(packet.psn, expected).cmp(&0) {
             Ordering::Less => self.on_duplicate(hardware, packet),
@@ -126,9 +122,26 @@ impl QueuePair {
         }
     }
 
-    fn on_expected(&mut self, hardware: &mut Hardware, packet: &Packet) {
-        let outcome = match packet.body {
-            Body::Send { part, immediate } => self.on_send(hardware, packet, part, immediate),
+    #[inline]
+    pub(super) fn prepare_for_request(&mut self, hardware: &mut Hardware) {
+        if self.state == QueuePairState::ReadyToReceive
+            && !std::mem::replace(&mut self.responder.established, true)
+        {
+            self.raise(hardware, EventKind::CommunicationEstablished);
+        }
+        self.finish_pending_write(hardware);
+    }
+
+    #[inline]
+    pub(super) fn execute(
+        &mut self,
+        hardware: &mut Hardware,
+        packet: &Packet,
+    ) -> Result<(), Refusal> {
+        match packet.body {
+            Body::Send { part, immediate, revokes } => {
+                self.on_send(hardware, packet, part, immediate, revokes)
+            }
             Body::Write { part, extent, immediate } => {
                 self.on_write(hardware, packet, part, extent, immediate)
             }
@@ -136,8 +149,12 @@ impl QueuePair {
             Body::Atomic { target, operation } => {
                 self.on_atomic(hardware, packet, target, operation)
             }
-            _ => unreachable!("responses go to the completer"),
-        };
+            _ => unreachable!("responses and datagrams go elsewhere"),
+        }
+    }
+
+    fn on_expected(&mut self, hardware: &mut Hardware, packet: &Packet) {
+        let outcome = self.execute(hardware, packet);
         self.responder.nak_sent = outcome.is_err();
         match outcome {
             Ok(()) => {}
@@ -159,6 +176,7 @@ impl QueuePair {
         packet: &Packet,
         part: Part,
         immediate: Option<u32>,
+        revokes: Option<RemoteKey>,
     ) -> Result<(), Refusal> {
         let offset = match (self.responder.inbound, part.first) {
             (Inbound::None, true) => 0,
@@ -168,21 +186,26 @@ impl QueuePair {
         let bytes = self.checked_payload(packet, part)?;
         // A receive's completion makes all earlier writes visible.
         self.place_held(hardware);
-        let entries = &self.receives.pending.front().ok_or(Refusal::NoReceive)?.entries;
+        if part.first && !self.find_receive(hardware, &packet.tag) {
+            return Err(Refusal::NoReceive);
+        }
+        let entries = &self.receives.pending[0].entries;
         let length = offset + bytes.len() as u32;
         if u64::from(length) > total_length(entries) {
             return Err(Fault::RECEIVE_TOO_SMALL.into());
         }
         let piece = Piece { tag: &packet.tag, offset, is_result: false };
-        hardware.scatter(self.scope, entries, piece, bytes).or(Err(Fault::RECEIVE_PROTECTION))?;
+        hardware
+            .scatter(self.receive_scope, entries, piece, bytes)
+            .or(Err(Fault::RECEIVE_PROTECTION))?;
+        if let Some(key) = revokes {
+            hardware.invalidate(self.scope, key).or(Err(Fault::INVALIDATION))?;
+        }
 
         self.accept(1, if part.last { Inbound::None } else { Inbound::Send { received: length } });
         if part.last {
-            let (opcode, solicited) = (CompletionOpcode::Receive, packet.solicited);
-            self.finish_receive(
-                hardware,
-                Ok(Arrival { tag: packet.tag.clone(), opcode, length, immediate, solicited }),
-            );
+            let arrival = Arrival::new(packet, CompletionOpcode::Receive, length, immediate);
+            self.finish_receive(hardware, Ok(Arrival { revoked: revokes, ..arrival }));
         }
         if packet.ack_request {
             self.reply(hardware, packet.psn, Answer::Syndrome(Syndrome::Ack));
@@ -209,7 +232,7 @@ impl QueuePair {
         if if part.last { here != rest.length } else { here >= rest.length } {
             return Err(Fault::INVALID.into());
         }
-        if immediate.is_some() && self.receives.pending.is_empty() {
+        if immediate.is_some() && !self.find_receive(hardware, &packet.tag) {
             return Err(Refusal::NoReceive);
         }
         // An empty write touches nothing, so its key and address go unchecked.
@@ -222,14 +245,8 @@ impl QueuePair {
         let rest = rest.skip(here);
         self.accept(1, if part.last { Inbound::None } else { Inbound::Write { rest, length } });
         if part.last {
-            let (opcode, solicited) = (CompletionOpcode::ReceiveWrite, packet.solicited);
-            let arrival = immediate.map(|_| Arrival {
-                tag: packet.tag.clone(),
-                opcode,
-                length,
-                immediate,
-                solicited,
-            });
+            let opcode = CompletionOpcode::ReceiveWrite;
+            let arrival = immediate.map(|_| Arrival::new(packet, opcode, length, immediate));
             self.finish_write(hardware, packet.psn, arrival);
         } else if packet.ack_request {
             self.reply(hardware, packet.psn, Answer::Syndrome(Syndrome::Ack));
@@ -287,8 +304,10 @@ impl QueuePair {
         operation: Atomic,
     ) -> Result<u64, DmaFault> {
         let (word, mut bytes) = (Extent { start: target, length: 8 }, [0; 8]);
-        hardware.remote(self.scope, word, Access::REMOTE_ATOMIC)?.read(&mut bytes)?;
-        hardware.observe(Observation::Fetched { tag, span: self.scope.span(word) });
+        let view = hardware.remote(self.scope, word, Access::REMOTE_ATOMIC)?;
+        view.read(&mut bytes)?;
+        let span = view.span(self.scope.nic, word.length);
+        hardware.observe(Observation::Fetched { tag, span });
         let old = u64::from_ne_bytes(bytes);
         let new = match operation {
             Atomic::FetchAdd(add) => old.wrapping_add(add),

@@ -6,17 +6,20 @@ use std::collections::VecDeque;
 use muslin::backend::{RawCompletion, ReceivedRequest, send_is_expressible};
 use muslin::{
     CompletionOpcode, CompletionStatus, Errno, Operation, Payload, QueuePairState, ReceiveRequest,
-    SendRequest, Sge,
+    RemoteKey, SendRequest, Sge,
 };
 use smallvec::SmallVec;
 
 use super::QueuePair;
+use super::datagram::{Sender, Target};
 use crate::checker::Tag;
 use crate::completion::Entry;
 use crate::device::require;
 use crate::hardware::Hardware;
 use crate::memory::total_length;
 use crate::observe::Observation;
+use crate::packet::Packet;
+use crate::window::Bind;
 use crate::{Fabric, QueuePairId};
 
 pub(super) struct WorkQueue<W> {
@@ -46,6 +49,14 @@ pub(crate) struct SendWork {
     /// The sequence numbers that it takes, once it has started.
     pub(crate) psns: std::ops::Range<u64>,
     pub(crate) tag: Tag,
+    pub(crate) extra: Option<Box<Extra>>,
+}
+
+/// What only some requests have.
+pub(crate) enum Extra {
+    Datagram(Target),
+    /// Its operation is `Invalidate`, since it too sends nothing and ends a window's last key.
+    Bind(Bind),
 }
 
 pub(crate) enum Source {
@@ -58,6 +69,12 @@ pub(super) struct ReceiveWork {
     pub(super) entries: SmallVec<[Sge; 1]>,
 }
 
+impl ReceiveWork {
+    pub(super) fn new(request: &ReceiveRequest<'_>) -> Self {
+        Self { id: request.id, entries: copy_of(request.entries()) }
+    }
+}
+
 /// What a receive's completion says when it succeeds.
 pub(super) struct Arrival {
     pub(super) tag: Tag,
@@ -65,6 +82,34 @@ pub(super) struct Arrival {
     pub(super) length: u32,
     pub(super) immediate: Option<u32>,
     pub(super) solicited: bool,
+    pub(super) revoked: Option<RemoteKey>,
+    pub(super) sender: Option<Sender>,
+}
+
+impl Arrival {
+    /// That of a message which ends with `packet`.
+    pub(super) fn new(
+        packet: &Packet,
+        opcode: CompletionOpcode,
+        length: u32,
+        immediate: Option<u32>,
+    ) -> Self {
+        let (tag, solicited) = (packet.tag.clone(), packet.solicited);
+        Self { tag, opcode, length, immediate, solicited, revoked: None, sender: None }
+    }
+
+    fn describe(&self, completion: &mut RawCompletion) {
+        if let Some(immediate) = self.immediate {
+            (completion.imm_data, completion.wc_flags) =
+                (immediate.to_be(), RawCompletion::WITH_IMM);
+        }
+        if let Some(key) = self.revoked {
+            (completion.imm_data, completion.wc_flags) = (key.0, RawCompletion::WITH_INV);
+        }
+        if let Some(sender) = &self.sender {
+            sender.describe(completion);
+        }
+    }
 }
 
 impl<W> Default for WorkQueue<W> {
@@ -74,8 +119,13 @@ impl<W> Default for WorkQueue<W> {
 }
 
 impl<W> WorkQueue<W> {
+    /// How many requests have finished, and still hold their slots.
+    pub(super) fn unreaped(&self) -> u64 {
+        self.finished - self.reaped
+    }
+
     fn require_slot(&self, depth: u32) -> Result<(), Errno> {
-        let taken = self.pending.len() as u64 + self.finished - self.reaped;
+        let taken = self.pending.len() as u64 + self.unreaped();
         if taken < u64::from(depth) { Ok(()) } else { Err(Errno::ENOMEM) }
     }
 
@@ -86,6 +136,25 @@ impl<W> WorkQueue<W> {
 }
 
 impl SendWork {
+    /// Whether it is a bind or an invalidation, which takes no sequence number.
+    pub(crate) fn is_local(&self) -> bool {
+        matches!(self.operation, Operation::Invalidate(_))
+    }
+
+    pub(crate) fn bind(&self) -> Option<&Bind> {
+        match self.extra.as_deref()? {
+            Extra::Bind(bind) => Some(bind),
+            Extra::Datagram(_) => None,
+        }
+    }
+
+    pub(crate) fn target(&self) -> Option<&Target> {
+        match self.extra.as_deref()? {
+            Extra::Datagram(target) => Some(target),
+            Extra::Bind(_) => None,
+        }
+    }
+
     pub(crate) fn entries(&self) -> &[Sge] {
         match &self.source {
             Source::Entries(entries) => entries,
@@ -96,18 +165,33 @@ impl SendWork {
 
 impl Fabric {
     pub fn post_send(&mut self, id: QueuePairId, request: &SendRequest<'_>) -> Result<(), Errno> {
-        self.queue_send(id, request).inspect_err(|errno| {
+        self.post_with(id, request, None)
+    }
+
+    #[inline]
+    pub(super) fn post_with(
+        &mut self,
+        id: QueuePairId,
+        request: &SendRequest<'_>,
+        extra: Option<Box<Extra>>,
+    ) -> Result<(), Errno> {
+        self.queue_send(id, request, extra).inspect_err(|errno| {
             let pair = self.queue_pairs[id].pair();
             self.hardware.observe(Observation::SendRefused { pair, errno: *errno });
         })
     }
 
     #[inline]
-    fn queue_send(&mut self, id: QueuePairId, request: &SendRequest<'_>) -> Result<(), Errno> {
-        use QueuePairState::{Error, ReadyToSend, SendQueueDrain};
+    fn queue_send(
+        &mut self,
+        id: QueuePairId,
+        request: &SendRequest<'_>,
+        extra: Option<Box<Extra>>,
+    ) -> Result<(), Errno> {
+        use QueuePairState::{Error, ReadyToSend, SendQueueDrain, SendQueueError};
         let queue_pair = &mut self.queue_pairs[id];
         let sizes = &queue_pair.spec.capabilities;
-        require(matches!(queue_pair.state, ReadyToSend | SendQueueDrain | Error))?;
+        require(matches!(queue_pair.state, ReadyToSend | SendQueueDrain | SendQueueError | Error))?;
         require(send_is_expressible(request))?;
         let (source, length) = match request.payload() {
             Payload::Entries(entries) if entries.len() <= sizes.max_send_sge as usize => {
@@ -129,6 +213,7 @@ impl Fabric {
             solicited: request.solicited,
             psns: 0..0,
             tag: Tag::default(),
+            extra,
         };
         let observers = &mut self.hardware.observers;
         if let Some(checker) = &mut observers.checker {
@@ -152,16 +237,22 @@ impl Fabric {
         queue_pair.receives.require_slot(sizes.max_recv_wr)?;
         let pair = queue_pair.pair();
         self.hardware.observe(Observation::PostedReceive { pair, id: request.id, entries });
-        let work = ReceiveWork { id: request.id, entries: copy_of(entries) };
-        queue_pair.receives.pending.push_back(work);
+        queue_pair.receives.pending.push_back(ReceiveWork::new(request));
         if queue_pair.state == QueuePairState::Error {
             queue_pair.ring_doorbell(&mut self.hardware);
-        } else if std::mem::take(&mut queue_pair.responder.turned_away)
-            && let Some(peer) = self.peer_of(id)
-        {
-            self.queue_pairs[peer].end_rnr_backoff(&mut self.hardware);
+        } else if queue_pair.responder.turned_away {
+            self.invite_retry(id);
         }
         Ok(())
+    }
+
+    /// A queue pair that has turned a message away has a receive now.
+    pub(super) fn invite_retry(&mut self, id: QueuePairId) {
+        let Some(queue_pair) = self.queue_pairs.get_mut(id) else { return };
+        queue_pair.responder.turned_away = false;
+        if let Some(peer) = self.peer_of(id) {
+            self.queue_pairs[peer].end_rnr_backoff(&mut self.hardware);
+        }
     }
 
     /// The newest request in the send queue, in the numbers of `ibv_send_wr`.
@@ -175,6 +266,11 @@ impl Fabric {
             Operation::Read(source) => (4, source, 0, 0, 0),
             Operation::CompareSwap { target, compare, swap } => (5, target, 0, compare, swap),
             Operation::FetchAdd { target, add } => (6, target, 0, add, 0),
+            // The key shares its place with the immediate, but is in host order.
+            Operation::Invalidate(key) => (7, Default::default(), u32::from_be(key.0), 0, 0),
+            Operation::SendWithInvalidate(key) => {
+                (9, Default::default(), u32::from_be(key.0), 0, 0)
+            }
             _ => return None,
         };
         let inline = match &work.source {
@@ -207,10 +303,13 @@ fn copy_of(entries: &[Sge]) -> SmallVec<[Sge; 1]> {
 
 impl QueuePair {
     #[inline]
-    pub(crate) fn reap(&mut self, slot: Slot) {
+    pub(crate) fn reap(&mut self, hardware: &mut Hardware, slot: Slot) {
         match slot {
             Slot::Send(count) => self.sends.reaped = count,
-            Slot::Receive(count) => self.receives.reaped = count,
+            Slot::Receive(count) => {
+                self.free_shared_slots(hardware, count - self.receives.reaped);
+                self.receives.reaped = count;
+            }
         }
     }
 
@@ -226,6 +325,8 @@ impl QueuePair {
             Operation::Read(_) => CompletionOpcode::Read,
             Operation::CompareSwap { .. } => CompletionOpcode::CompareSwap,
             Operation::FetchAdd { .. } => CompletionOpcode::FetchAdd,
+            Operation::Invalidate(_) if work.bind().is_some() => CompletionOpcode::Bind,
+            Operation::Invalidate(_) => CompletionOpcode::Invalidate,
             _ => CompletionOpcode::Send,
         };
         let mut completion = self.completion(hardware, work.id, status, opcode, work.length as u32);
@@ -247,13 +348,14 @@ impl QueuePair {
         outcome: Result<Arrival, CompletionStatus>,
     ) {
         let id = self.receives.finish().id;
-        let completion = match outcome {
-            Ok(Arrival { opcode, length, immediate, .. }) => RawCompletion {
-                imm_data: immediate.unwrap_or(0).to_be(),
-                wc_flags: immediate.map_or(0, |_| RawCompletion::WITH_IMM),
-                ..self.completion(hardware, id, CompletionStatus::Success, opcode, length)
-            },
-            Err(status) => self.completion(hardware, id, status, CompletionOpcode::Receive, 0),
+        let completion = match &outcome {
+            Ok(arrival) => {
+                let (status, Arrival { opcode, length, .. }) = (CompletionStatus::Success, arrival);
+                let mut completion = self.completion(hardware, id, status, *opcode, *length);
+                arrival.describe(&mut completion);
+                completion
+            }
+            Err(status) => self.completion(hardware, id, *status, CompletionOpcode::Receive, 0),
         };
         let slot = Slot::Receive(self.receives.finished);
         let solicited = outcome.as_ref().is_ok_and(|arrival| arrival.solicited);
@@ -286,6 +388,10 @@ impl QueuePair {
         if self.receives.reaped < self.receives.finished {
             hardware.purge(self.spec.receive_completions, self.id);
         }
+        self.free_shared_slots(
+            hardware,
+            self.receives.pending.len() as u64 + self.receives.unreaped(),
+        );
         (self.sends, self.receives) = Default::default();
     }
 

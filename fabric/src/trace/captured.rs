@@ -4,7 +4,8 @@ use muslin::QueuePairNumber;
 
 use crate::NicId;
 use crate::address::Address;
-use crate::packet::{Body, Packet, Part, Syndrome};
+use crate::packet::{Body, Packet, Part, Service, Syndrome};
+use crate::path::Routing;
 
 /// One end of a connection.
 pub(super) type End = (NicId, QueuePairNumber);
@@ -15,6 +16,8 @@ pub struct Captured {
     pub(super) serial: u64,
     pub(super) source: Address,
     pub(super) destination: Address,
+    pub(super) routing: Routing,
+    pub(super) service: Service,
     pub(super) from: QueuePairNumber,
     pub(super) to: QueuePairNumber,
     pub(super) psn: u32,
@@ -31,6 +34,8 @@ impl Captured {
             serial: packet.serial,
             source: packet.source,
             destination: packet.destination,
+            routing: packet.routing,
+            service: packet.service,
             from,
             to: QueuePairNumber(packet.queue_pair),
             psn: packet.psn,
@@ -62,7 +67,8 @@ impl Captured {
 
     pub(super) fn immediate(&self) -> Option<u32> {
         match self.body {
-            Body::Send { part, immediate } | Body::Write { part, immediate, .. } => {
+            Body::Datagram { immediate, .. } => immediate,
+            Body::Send { part, immediate, .. } | Body::Write { part, immediate, .. } => {
                 immediate.filter(|_| part.last)
             }
             _ => None,

@@ -1,20 +1,19 @@
 //! The packets of a trace as RoCEv2 frames in a pcap file.
 
-use std::net::Ipv6Addr;
 use std::time::Duration;
 
-use etherparse::{EtherType, Ethernet2Header, IpNumber, Ipv4Header, Ipv6Header, UdpHeader};
-use muslin::RemoteAddress;
+use etherparse::{EtherType, Ethernet2Header, IpNumber, Ipv6Header, UdpHeader};
+use muslin::{Gid, RemoteAddress};
 use pcap_file::pcap::{PcapHeader, PcapPacket, PcapTsResolution, PcapWriter};
 use pcap_file::{DataLink, Endianness};
 
 use super::{Captured, Trace, What};
 use crate::NicId;
 use crate::packet::{Atomic, Body, Extent, Syndrome};
+use crate::path::Routing;
 
 const ROCE_PORT: u16 = 4791;
 const SOURCE_PORTS: u16 = 0xc000;
-const HOP_LIMIT: u8 = 64;
 const DEFAULT_PARTITION: u16 = 0xffff;
 const ICRC_LENGTH: usize = 4;
 /// The format has 32 bits for seconds.
@@ -23,6 +22,7 @@ const FITS: &str = "a payload is at most one MTU";
 
 impl Trace {
     /// Each packet as it leaves its sender, so those that are lost on the way are there too.
+    /// InfiniBand packets are framed as RoCEv2 too, between their ports' GIDs.
     pub fn pcap(&self) -> Vec<u8> {
         let header = PcapHeader {
             datalink: DataLink::ETHERNET,
@@ -42,10 +42,10 @@ impl Trace {
 }
 
 fn frame(packet: &Captured) -> Vec<u8> {
-    let [source, destination] =
-        [packet.source, packet.destination].map(|end| Ipv6Addr::from(end.gid().0));
+    let [source, destination] = [packet.source, packet.destination].map(|end| end.gid());
     let port = SOURCE_PORTS | packet.from.0 as u16;
-    let (ether_type, datagram) = datagram(source, destination, port, &transport(packet));
+    let (ether_type, datagram) =
+        datagram(source, destination, packet.routing, port, &transport(packet));
     let (source, destination) = (mac(packet.source.nic), mac(packet.destination.nic));
     [&Ethernet2Header { source, destination, ether_type }.to_bytes()[..], &datagram].concat()
 }
@@ -58,31 +58,16 @@ fn mac(nic: NicId) -> [u8; 6] {
 
 /// Everything from the IP header through the invariant checksum.
 fn datagram(
-    from: Ipv6Addr,
-    to: Ipv6Addr,
+    from: Gid,
+    to: Gid,
+    routing: Routing,
     source_port: u16,
     transport: &[u8],
 ) -> (EtherType, Vec<u8>) {
     let length = u16::try_from(UdpHeader::LEN + transport.len() + ICRC_LENGTH).expect(FITS);
     let udp = UdpHeader { source_port, destination_port: ROCE_PORT, length, checksum: 0 };
-    let (ether_type, ip) = if let (Some(from), Some(to)) =
-        (from.to_ipv4_mapped(), to.to_ipv4_mapped())
-    {
-        let mut ip = Ipv4Header::new(length, HOP_LIMIT, IpNumber::UDP, from.octets(), to.octets())
-            .expect(FITS);
-        ip.header_checksum = ip.calc_header_checksum();
-        (EtherType::IPV4, ip.to_bytes().to_vec())
-    } else {
-        let ip = Ipv6Header {
-            payload_length: length,
-            next_header: IpNumber::UDP,
-            hop_limit: HOP_LIMIT,
-            source: from.octets(),
-            destination: to.octets(),
-            ..Ipv6Header::default()
-        };
-        (EtherType::IPV6, ip.to_bytes().to_vec())
-    };
+    let ip = routing.header(from, to, IpNumber::UDP, length);
+    let ether_type = if ip.len() == Ipv6Header::LEN { EtherType::IPV6 } else { EtherType::IPV4 };
     let mut bytes = [&ip[..], &udp.to_bytes(), transport].concat();
     bytes.extend(invariant_crc(&bytes, ip.len()).to_le_bytes());
     (ether_type, bytes)
@@ -110,8 +95,10 @@ fn invariant_crc(datagram: &[u8], ip_length: usize) -> u32 {
 /// The base transport header, the extension headers, and the padded payload.
 fn transport(packet: &Captured) -> Vec<u8> {
     let padding = packet.payload.len().wrapping_neg() % 4;
-    let mut bytes =
-        vec![packet.body.opcode(), u8::from(packet.solicited) << 7 | (padding as u8) << 4];
+    let mut bytes = vec![
+        packet.body.opcode(packet.service),
+        u8::from(packet.solicited) << 7 | (padding as u8) << 4,
+    ];
     bytes.extend(DEFAULT_PARTITION.to_be_bytes());
     bytes.extend(word(0, packet.to.0));
     bytes.extend(word(u8::from(packet.ack_request) << 7, packet.psn));
@@ -135,6 +122,10 @@ fn transport(packet: &Captured) -> Vec<u8> {
         Body::AtomicAcknowledge { old } => {
             bytes.extend(acknowledgement(Syndrome::Ack).into_iter().chain(old.to_be_bytes()));
         }
+        Body::Datagram { qkey, from, .. } => {
+            bytes.extend(qkey.to_be_bytes().into_iter().chain(word(0, from.0)));
+        }
+        Body::Send { revokes: Some(key), .. } => bytes.extend(key.0.to_be_bytes()),
         Body::Send { .. } | Body::Write { .. } | Body::ReadResponse(_) => {}
     }
     bytes.extend(packet.immediate().into_iter().flat_map(u32::to_be_bytes));
@@ -162,9 +153,10 @@ mod tests {
     /// Scapy's RoCE layer gives the same bytes.
     #[test]
     fn a_send_of_ping_matches_the_test_vector() {
-        let [from, to] = [1, 2].map(|host| Ipv4Addr::new(192, 0, 2, host).to_ipv6_mapped());
+        let [from, to] = [1, 2].map(|host| Ipv4Addr::new(192, 0, 2, host).into());
+        let routing = Routing { hop_limit: 64, ..Routing::default() };
         let transport = b"\x04\x00\xff\xff\x00\x00\x00\x11\x80\x00\x00\x01ping";
-        let (_, bytes) = datagram(from, to, 0xc000, transport);
+        let (_, bytes) = datagram(from, to, routing, 0xc000, transport);
         assert_eq!(
             bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>(),
             "45000030000040004011b6b9c0000201c0000202c00012b7001c0000\

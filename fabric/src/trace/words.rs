@@ -158,6 +158,7 @@ impl Trace {
 pub(super) fn packet_words(first: &Captured, last: &Captured, bytes: usize) -> Words {
     let (name, mut fields) = match first.body {
         Body::Send { .. } => ("SEND", format!(" {bytes} B")),
+        Body::Datagram { qkey, .. } => ("SEND_ONLY", format!(" {bytes} B qkey={qkey:#x}")),
         Body::Write { .. } => ("WRITE", format!(" {bytes} B")),
         Body::ReadResponse(_) => ("READ_RESPONSE", format!(" {bytes} B")),
         Body::ReadRequest(extent) => ("READ_REQUEST", format!(" for {} B", extent.length)),

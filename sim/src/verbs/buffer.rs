@@ -61,6 +61,10 @@ impl Buffer {
         self.revoked.store(true, Ordering::Relaxed);
     }
 
+    pub(super) fn is_foreign(&self) -> bool {
+        matches!(self.owner, Owner::Caller)
+    }
+
     /// How far the first byte is past a multiple of 8. Atomics care, and nothing else may.
     pub(super) fn misalignment(&self) -> u64 {
         self.bytes.addr().get() as u64 % 8

@@ -4,12 +4,17 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use muslin::backend::{Call, Object};
-use muslin::{Access, CreateError, DestroyError, Errno, QueuePairOptions, RegisterError};
+use muslin::{
+    Access, CreateError, DestroyError, Errno, Path, QueuePairOptions, RegisterError, WindowType,
+};
 use muslin_fabric::{DomainId, Fabric};
 
+use super::address_handle::AddressHandle;
 use super::buffer::Buffer;
 use super::memory::MemoryRegion;
 use super::queue_pair::QueuePair;
+use super::shared_receives::SharedReceiveQueue;
+use super::window::MemoryWindow;
 use super::{Id, Opened, Owned};
 use crate::SimHost;
 
@@ -35,7 +40,16 @@ impl ProtectionDomain {
 
 impl muslin::ProtectionDomain<SimHost> for ProtectionDomain {
     fn register(&self, length: usize, access: Access) -> Result<MemoryRegion, RegisterError> {
-        MemoryRegion::new(&self.0, length, access, || Buffer::zeroed(length))
+        MemoryRegion::new(&self.0, None, length, access, || Buffer::zeroed(length))
+    }
+
+    fn register_at(
+        &self,
+        address: u64,
+        length: usize,
+        access: Access,
+    ) -> Result<MemoryRegion, RegisterError> {
+        MemoryRegion::new(&self.0, Some(address), length, access, || Buffer::zeroed(length))
     }
 
     #[allow(unsafe_code)]
@@ -47,7 +61,7 @@ impl muslin::ProtectionDomain<SimHost> for ProtectionDomain {
         // SAFETY: The caller keeps the memory valid while the region lives, and the region revokes
         // the buffer when it goes.
         let buffer = unsafe { Buffer::foreign(memory) };
-        MemoryRegion::new(&self.0, memory.len(), access, || Some(buffer))
+        MemoryRegion::new(&self.0, None, memory.len(), access, || Some(buffer))
     }
 
     fn create_queue_pair(
@@ -55,6 +69,22 @@ impl muslin::ProtectionDomain<SimHost> for ProtectionDomain {
         options: &QueuePairOptions<'_, SimHost>,
     ) -> Result<QueuePair, CreateError> {
         QueuePair::new(&self.0, options)
+    }
+
+    fn create_shared_receive_queue(
+        &self,
+        max_wr: u32,
+        max_sge: u32,
+    ) -> Result<SharedReceiveQueue, CreateError> {
+        SharedReceiveQueue::new(&self.0, max_wr, max_sge)
+    }
+
+    fn create_address_handle(&self, path: &Path) -> Result<AddressHandle, CreateError> {
+        AddressHandle::new(&self.0, path)
+    }
+
+    fn create_window(&self, window_type: WindowType) -> Result<MemoryWindow, CreateError> {
+        MemoryWindow::new(&self.0, window_type)
     }
 
     fn destroy(self) -> Result<(), DestroyError<Self>> {

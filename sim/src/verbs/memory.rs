@@ -14,19 +14,35 @@ use crate::runtime::{Awaited, State};
 
 const CHECKED: &str = "the range was checked, and the region is alive";
 
+/// What a window keeps alive.
+pub(super) type Registration = Owned<(NicId, LocalKey), (Arc<Owned<DomainId>>, Registered)>;
+
 /// A simulated host's registered memory.
 pub struct MemoryRegion {
     // Dropped first: deregistering lands the writes that are still held back.
-    owned: Owned<(NicId, LocalKey), Arc<Owned<DomainId>>>,
+    pub(super) owned: Arc<Registration>,
     memory: Memory,
     address: u64,
     length: usize,
     remote_key: RemoteKey,
 }
 
+/// The program's hold on the bytes. It may free its own as soon as the region is dropped, even
+/// under a window.
 struct Memory(Arc<Buffer>);
 
 impl Drop for Memory {
+    fn drop(&mut self) {
+        if self.0.is_foreign() {
+            self.0.revoke();
+        }
+    }
+}
+
+/// The NIC's hold on the bytes.
+pub(super) struct Registered(Arc<Buffer>);
+
+impl Drop for Registered {
     fn drop(&mut self) {
         self.0.revoke();
     }
@@ -42,28 +58,35 @@ impl MemoryRegion {
     #[track_caller]
     pub(super) fn new(
         domain: &Arc<Owned<DomainId>>,
+        at: Option<u64>,
         length: usize,
         access: Access,
         allocate: impl FnOnce() -> Option<Buffer>,
     ) -> Result<Self, RegisterError> {
         let (device, access) = (&domain.device, access & Access::all());
-        let call = Call::Register { length, access };
+        let call = match at {
+            Some(address) => Call::RegisterAt { address, length, access },
+            None => Call::Register { length, access },
+        };
         let (buffer, address, (key, remote_key)) = device.control(call, |state| {
-            if !(1..=state.fabric.profile().limits.max_mr_size).contains(&(length as u64)) {
+            if !(1..=state.fabric.profile().limits.max_mr_size).contains(&(length as u64))
+                || at.is_some_and(|address| !address.is_multiple_of(PAGE_SIZE as u64))
+            {
                 return Err(Errno::EINVAL);
             }
             let buffer = Arc::new(allocate().ok_or(Errno::ENOMEM)?);
-            let address = map(state, device.nic, length) + buffer.misalignment();
+            let address =
+                at.unwrap_or_else(|| map(state, device.nic, length) + buffer.misalignment());
             let keys =
                 state.fabric.register(domain.id, address, length as u64, access, buffer.clone())?;
             Ok((buffer, address, keys))
         })?;
         device.reporter.registered(call, key, remote_key);
-        let owned = Owned {
+        let owned = Arc::new(Owned {
             id: (device.nic, key),
-            parents: Arc::clone(domain),
+            parents: (Arc::clone(domain), Registered(Arc::clone(&buffer))),
             device: Arc::clone(device),
-        };
+        });
         Ok(Self { owned, memory: Memory(buffer), address, length, remote_key })
     }
 

@@ -1,5 +1,6 @@
 //! The verbs objects. Each is an id into the fabric, and keeps its parents alive.
 
+mod address_handle;
 mod buffer;
 mod channel;
 mod completion;
@@ -9,6 +10,8 @@ mod domain;
 mod foreign;
 mod memory;
 mod queue_pair;
+mod shared_receives;
+mod window;
 
 use std::fmt;
 use std::sync::Arc;
@@ -28,6 +31,9 @@ impl Backend for SimHost {
     type CompletionQueue = completion::CompletionQueue;
     type CompletionChannel = channel::CompletionChannel;
     type QueuePair = queue_pair::QueuePair;
+    type SharedReceiveQueue = shared_receives::SharedReceiveQueue;
+    type AddressHandle = address_handle::AddressHandle;
+    type MemoryWindow = window::MemoryWindow;
 
     fn devices(&self) -> Result<DeviceList<Self::Device>, ListDevicesError> {
         if let Err(errno) = self.world.call(State::require_alive) {

@@ -3,25 +3,31 @@
 use std::fmt;
 use std::sync::Arc;
 
-use muslin::backend::{Call, Inspect, Object, ReceivedRequest, receive_refused, send_refused};
+use muslin::backend::{
+    Call, Inspect, Object, ReceivedRequest, datagram_refused, receive_refused,
+    receive_refused_for_sharing, send_refused,
+};
 use muslin::{
     CreateError, DestroyError, Errno, ModifyError, PostError, QueryError, QueuePairAttributes,
-    QueuePairCapabilities, QueuePairNumber, QueuePairOptions, QueuePairState, ReceiveRequest,
-    SendRequest,
+    QueuePairCapabilities, QueuePairNumber, QueuePairOptions, QueuePairState, QueuePairType,
+    ReceiveRequest, SendRequest,
 };
 use muslin_fabric::{DomainId, Fabric, QueuePairId, QueuePairSpec};
 
+use super::address_handle::AddressHandle;
 use super::completion::OwnedQueue;
+use super::shared_receives::OwnedSharedQueue;
 use super::{Id, Owned};
 use crate::SimHost;
 use crate::runtime::Awaited;
 
-type Parents = (Arc<Owned<DomainId>>, [Arc<OwnedQueue>; 2]);
-type Explain<R> = fn(Errno, usize, &R, QueuePairCapabilities, QueuePairState) -> PostError;
+type Parents = (Arc<Owned<DomainId>>, [Arc<OwnedQueue>; 2], Option<Arc<OwnedSharedQueue>>);
 
 /// A simulated queue pair.
 pub struct QueuePair {
-    owned: Owned<QueuePairId, Parents>,
+    pub(super) owned: Owned<QueuePairId, Parents>,
+    kind: QueuePairType,
+    is_sharing: bool,
     number: QueuePairNumber,
     capabilities: QueuePairCapabilities,
 }
@@ -41,14 +47,21 @@ impl QueuePair {
         domain: &Arc<Owned<DomainId>>,
         options: &QueuePairOptions<'_, SimHost>,
     ) -> Result<Self, CreateError> {
-        let (device, call) = (&domain.device, Call::CreateQueuePair(options.capabilities));
+        let shared = options.shared_receives.map(|queue| Arc::clone(&queue.owned));
+        let (device, kind, is_sharing) =
+            (&domain.device, options.queue_pair_type, shared.is_some());
+        let call = Call::CreateQueuePair { kind, sizes: options.capabilities, is_sharing };
         let queues = [options.send_completions, options.receive_completions]
             .map(|queue| Arc::clone(&queue.owned));
-        if queues.iter().any(|queue| !Arc::ptr_eq(&queue.device, device)) {
+        if queues.iter().any(|queue| !Arc::ptr_eq(&queue.device, device))
+            || shared.as_ref().is_some_and(|queue| !Arc::ptr_eq(&queue.device, device))
+        {
             return Err(device.reporter.mixed_contexts(call).into());
         }
         let spec = QueuePairSpec {
+            kind,
             domain: domain.id,
+            shared_receives: shared.as_ref().map(|queue| queue.id),
             send_completions: queues[0].id,
             receive_completions: queues[1].id,
             capabilities: options.capabilities,
@@ -57,16 +70,42 @@ impl QueuePair {
         let (id, number, capabilities) =
             device.control(call, |state| state.fabric.create_queue_pair(spec))?;
         device.reporter.created_queue_pair(call, number);
-        let owned = Owned { id, parents: (Arc::clone(domain), queues), device: Arc::clone(device) };
-        Ok(Self { owned, number, capabilities })
+        let owned =
+            Owned { id, parents: (Arc::clone(domain), queues, shared), device: Arc::clone(device) };
+        Ok(Self { owned, kind, is_sharing, number, capabilities })
+    }
+
+    /// Posts sends, and calls `posted` after each.
+    #[inline]
+    #[track_caller]
+    fn post_sends(
+        &self,
+        requests: &[SendRequest<'_>],
+        mut posted: impl FnMut(&Fabric, QueuePairId),
+    ) -> Result<(), PostError> {
+        if self.kind != QueuePairType::UnreliableDatagram {
+            return self.post_chain(requests, send_refused, |fabric, id, request| {
+                fabric.post_send(id, request).map(|()| posted(fabric, id))
+            });
+        }
+        let handle = |request: &SendRequest<'_>| AddressHandle::of(request, &self.owned.device);
+        let explain = |errno, index, request: &SendRequest<'_>, sizes, state| match handle(request)
+        {
+            Some(_) => send_refused(errno, index, request, sizes, state),
+            None => datagram_refused(index),
+        };
+        self.post_chain(requests, explain, |fabric, id, request| {
+            let handle = handle(request).ok_or(Errno::EINVAL)?;
+            fabric.post_datagram(id, request, handle).map(|()| posted(fabric, id))
+        })
     }
 
     #[inline]
     #[track_caller]
-    fn post_chain<R>(
+    pub(super) fn post_chain<R>(
         &self,
         requests: &[R],
-        explain: Explain<R>,
+        explain: impl Fn(Errno, usize, &R, QueuePairCapabilities, QueuePairState) -> PostError,
         mut post: impl FnMut(&mut Fabric, QueuePairId, &R) -> Result<(), Errno>,
     ) -> Result<(), PostError> {
         let id = self.owned.id;
@@ -95,6 +134,10 @@ impl muslin::QueuePair for QueuePair {
         self.number
     }
 
+    fn queue_pair_type(&self) -> QueuePairType {
+        self.kind
+    }
+
     fn capabilities(&self) -> QueuePairCapabilities {
         self.capabilities
     }
@@ -105,7 +148,7 @@ impl muslin::QueuePair for QueuePair {
             let from = state.fabric.queue_pair_state(id);
             (from, state.require_alive().and_then(|()| state.fabric.modify(id, attributes)))
         });
-        let call = Call::Modify { number: self.number, from, attributes };
+        let call = Call::Modify { kind: self.kind, number: self.number, from, attributes };
         device.explained(call, outcome)?;
         device.reporter.succeeded(call);
         Ok(())
@@ -121,11 +164,14 @@ impl muslin::QueuePair for QueuePair {
 
     #[inline]
     fn post_send_chain(&self, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
-        self.post_chain(requests, send_refused, Fabric::post_send)
+        self.post_sends(requests, |_, _| {})
     }
 
     #[inline]
     fn post_receive_chain(&self, requests: &[ReceiveRequest<'_>]) -> Result<(), PostError> {
+        if self.is_sharing && !requests.is_empty() {
+            return Err(receive_refused_for_sharing());
+        }
         self.post_chain(requests, receive_refused, Fabric::post_receive)
     }
 
@@ -141,11 +187,7 @@ impl Inspect for QueuePair {
         requests: &[SendRequest<'_>],
     ) -> Result<Vec<ReceivedRequest>, PostError> {
         let mut received = Vec::new();
-        self.post_chain(requests, send_refused, |fabric, id, request| {
-            fabric.post_send(id, request)?;
-            received.extend(fabric.inspect_last_send(id));
-            Ok(())
-        })?;
+        self.post_sends(requests, |fabric, id| received.extend(fabric.inspect_last_send(id)))?;
         Ok(received)
     }
 }

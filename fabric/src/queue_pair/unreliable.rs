@@ -1,0 +1,122 @@
+//! What nothing acknowledges. A request completes as its last packet leaves, a local error stops
+//! only the send queue, and a responder drops what it cannot use.
+
+use muslin::{CompletionStatus, Operation, QueuePairState};
+
+use super::QueuePair;
+use super::responder::{Fault, Inbound, Refusal, Report};
+use super::work::SendWork;
+use crate::agenda::TimerKind;
+use crate::hardware::Hardware;
+use crate::observe::{Discard, Observation};
+use crate::packet::{Body, Packet, Service};
+use crate::wire::serialization;
+
+const HESITATION_NS: u32 = 512;
+
+impl QueuePair {
+    /// Sends one packet of the oldest request, which is the only one that can have started.
+    pub(super) fn transmit_unreliably(&mut self, hardware: &mut Hardware) {
+        if self.state == QueuePairState::SendQueueError {
+            return self.flush_sends(hardware);
+        }
+        if self.requester.started == 0 && !self.start_unreliably(hardware) {
+            return;
+        }
+        let mut busy = 0;
+        if !self.sends.pending[0].is_local() {
+            let Ok(mut packet) = self.next_packet(hardware) else {
+                return self.fail_oldest(hardware, CompletionStatus::LocalProtection);
+            };
+            packet.ack_request = false;
+            self.address_datagram(&mut packet);
+            busy = serialization(packet.payload().len());
+            self.send(hardware, packet);
+            let requester = &mut self.requester;
+            requester.next += 1;
+            (requester.unacknowledged, requester.unsent) = (requester.next, requester.next);
+        }
+        if self.requester.next == self.sends.pending[0].psns.end {
+            self.retire(hardware);
+            busy += hardware.hesitation(&mut self.rng, HESITATION_NS);
+        }
+        if !self.sends.pending.is_empty() {
+            self.timers.start(&mut hardware.agenda, TimerKind::Transmit, busy);
+        }
+    }
+
+    fn start_unreliably(&mut self, hardware: &mut Hardware) -> bool {
+        let oldest = self.sends.pending.front();
+        let Some(work) = oldest.filter(|_| self.state == QueuePairState::ReadyToSend) else {
+            return false;
+        };
+        if let Err(status) = self.check_service(work) {
+            self.fail_oldest(hardware, status);
+            return false;
+        }
+        self.start_request(hardware)
+    }
+
+    fn check_service(&self, work: &SendWork) -> Result<(), CompletionStatus> {
+        use Operation::{Invalidate, Send, SendWithImmediate, Write, WriteWithImmediate};
+        match (self.service, work.operation) {
+            // A bind has a status of its own for the wrong type.
+            _ if work.bind().is_some() => Ok(()),
+            (Service::Datagram, Send | SendWithImmediate(_)) => self.check_datagram(work),
+            (
+                Service::Unreliable,
+                Send | SendWithImmediate(_) | Write(_) | WriteWithImmediate(..) | Invalidate(_),
+            ) => Ok(()),
+            _ => Err(CompletionStatus::LocalQpOperation),
+        }
+    }
+
+    /// The receive queue carries on, and so do the sequence numbers after a move back to RTS.
+    pub(super) fn enter_send_error(&mut self, hardware: &mut Hardware) {
+        self.requester.started = 0;
+        self.enter(hardware, QueuePairState::SendQueueError);
+        self.flush_sends(hardware);
+    }
+
+    pub(super) fn flush_sends(&mut self, hardware: &mut Hardware) {
+        while !self.sends.pending.is_empty() {
+            self.finish_send(hardware, CompletionStatus::Flushed);
+        }
+    }
+
+    /// A First or Only packet starts afresh whatever its number, in the receive that an unfinished
+    /// message has left.
+    pub(super) fn on_unreliable_request(&mut self, hardware: &mut Hardware, packet: &Packet) {
+        let (Body::Send { part, .. } | Body::Write { part, .. }) = packet.body else { return };
+        self.prepare_for_request(hardware);
+        let responder = &mut self.responder;
+        if part.first {
+            (responder.expected_psn, responder.inbound) = (packet.psn, Inbound::None);
+        } else if packet.psn != responder.expected_psn || matches!(responder.inbound, Inbound::None)
+        {
+            return self.discard(hardware, packet, Discard::OutOfSequence);
+        }
+        match self.execute(hardware, packet) {
+            Ok(()) => {}
+            Err(Refusal::NoReceive) => self.discard(hardware, packet, Discard::NoReceive),
+            // A receive that cannot take a send is this end's own mistake.
+            Err(Refusal::Fatal(Fault { report: Report::Receive(status), .. }))
+                if matches!(packet.body, Body::Send { .. }) =>
+            {
+                self.fail_receive(hardware, status);
+            }
+            Err(Refusal::Fatal(_)) => self.discard(hardware, packet, Discard::Refused),
+        }
+    }
+
+    /// Drops a packet, and with it the rest of its message.
+    pub(super) fn discard(&mut self, hardware: &mut Hardware, packet: &Packet, why: Discard) {
+        self.responder.inbound = Inbound::None;
+        hardware.observe(Observation::Discarded { by: self.pair(), packet, why });
+    }
+
+    pub(super) fn fail_receive(&mut self, hardware: &mut Hardware, status: CompletionStatus) {
+        self.finish_receive(hardware, Err(status));
+        self.enter_error(hardware);
+    }
+}

@@ -1,0 +1,89 @@
+//! Shared receive queues.
+
+use std::fmt;
+use std::sync::Arc;
+
+use muslin::backend::{Call, Object, shared_receive_refused};
+use muslin::{
+    CreateError, DestroyError, Errno, ModifyError, PostError, QueryError, ReceiveRequest,
+    SharedReceiveQueueAttributes, SharedReceiveQueueId,
+};
+use muslin_fabric::{DomainId, Fabric, SharedQueueId};
+
+use super::{Id, Owned};
+
+pub(super) type OwnedSharedQueue = Owned<SharedQueueId, Arc<Owned<DomainId>>>;
+
+/// A simulated shared receive queue.
+pub struct SharedReceiveQueue {
+    pub(super) owned: Arc<OwnedSharedQueue>,
+    name: SharedReceiveQueueId,
+}
+
+impl Id for SharedQueueId {
+    fn destroy(self, fabric: &mut Fabric) -> Result<(), Errno> {
+        fabric.destroy_shared_queue(self)
+    }
+}
+
+impl SharedReceiveQueue {
+    #[track_caller]
+    pub(super) fn new(
+        domain: &Arc<Owned<DomainId>>,
+        max_wr: u32,
+        max_sge: u32,
+    ) -> Result<Self, CreateError> {
+        let (device, call) = (&domain.device, Call::CreateSharedQueue { max_wr, max_sge });
+        let (id, name) = device
+            .control(call, |state| state.fabric.create_shared_queue(domain.id, max_wr, max_sge))?;
+        device.reporter.created_shared_queue(call, name);
+        let owned = Owned { id, parents: Arc::clone(domain), device: Arc::clone(device) };
+        Ok(Self { owned: Arc::new(owned), name })
+    }
+}
+
+impl muslin::SharedReceiveQueue for SharedReceiveQueue {
+    fn id(&self) -> SharedReceiveQueueId {
+        self.name
+    }
+
+    fn query(&self) -> Result<SharedReceiveQueueAttributes, QueryError> {
+        let (Owned { id, device, .. }, call) = (&*self.owned, Call::QuerySharedQueue(self.name));
+        Ok(device.call(call, |state| Ok(state.fabric.query_shared_queue(*id)))?)
+    }
+
+    fn arm(&self, limit: u32) -> Result<(), ModifyError> {
+        let Owned { id, device, .. } = &*self.owned;
+        let call = Call::ArmSharedQueue { id: self.name, limit };
+        device.call(call, |state| state.fabric.arm_shared_queue(*id, limit))?;
+        device.reporter.succeeded(call);
+        Ok(())
+    }
+
+    fn post_receive_chain(&self, requests: &[ReceiveRequest<'_>]) -> Result<(), PostError> {
+        let id = self.owned.id;
+        self.owned.device.world.call(|state| {
+            for (index, request) in requests.iter().enumerate() {
+                let outcome =
+                    state.require_alive().and_then(|()| state.fabric.post_shared(id, request));
+                outcome.map_err(|errno| {
+                    let max_sge = state.fabric.query_shared_queue(id).max_sge;
+                    shared_receive_refused(errno, index, request, max_sge)
+                })?;
+                state.acted();
+            }
+            Ok(())
+        })
+    }
+
+    fn destroy(self) -> Result<(), DestroyError<Self>> {
+        let outcome = self.owned.destroy(Object::SharedQueue(self.name));
+        outcome.map_err(|failure| DestroyError::new(failure, self))
+    }
+}
+
+impl fmt::Debug for SharedReceiveQueue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SharedReceiveQueue").field(&self.name.0).finish()
+    }
+}
