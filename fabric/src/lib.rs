@@ -41,7 +41,7 @@ pub use fault::{
 };
 pub use hardware::Notice;
 pub use memory::{Dma, DmaFault};
-pub use observe::{Caller, KernelThread, Span, Touch};
+pub use observe::{Caller, Discard, KernelThread, Span, Touch};
 pub use path::AddressHandleId;
 pub use profile::Profile;
 pub use queue_pair::{BindSpec, QueuePairId, QueuePairSpec, SharedQueueId, Stall};

@@ -96,6 +96,7 @@ pub enum Touch {
     RacyWrite,
 }
 
+/// Why a UC or UD queue pair drops a packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Discard {
     NoReceive,
@@ -132,9 +133,11 @@ pub(crate) enum Observation<'a> {
         grant: &'a Grant,
         only_through: Option<QueuePairId>,
     },
+    /// `by` is empty if the window is destroyed.
     Revoked {
         nic: NicId,
         key: RemoteKey,
+        by: &'a Tag,
     },
     QueueCreated {
         id: QueueId,

@@ -1,6 +1,6 @@
 //! The packets of the three transports, with the fields of their RoCEv2 headers.
 
-use muslin::{QueuePairNumber, RemoteAddress, RemoteKey};
+use muslin::{QueuePairNumber, QueuePairType, RemoteAddress, RemoteKey};
 
 use crate::address::Address;
 use crate::checker::Tag;
@@ -49,6 +49,17 @@ pub(crate) enum Service {
     Reliable = 0x00,
     Unreliable = 0x20,
     Datagram = 0x60,
+}
+
+impl Service {
+    pub(crate) fn of(kind: QueuePairType) -> Option<Self> {
+        match kind {
+            QueuePairType::ReliableConnection => Some(Self::Reliable),
+            QueuePairType::UnreliableConnection => Some(Self::Unreliable),
+            QueuePairType::UnreliableDatagram => Some(Self::Datagram),
+            _ => None,
+        }
+    }
 }
 
 /// Where a packet stands in its message. Both make it "Only", and neither "Middle".

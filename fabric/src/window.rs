@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use muslin::{Access, Errno, LocalKey, RemoteKey, WindowType};
 
+use crate::checker::Tag;
 use crate::device::require_below;
 use crate::hardware::Hardware;
 use crate::memory::Scope;
@@ -107,7 +108,7 @@ impl Fabric {
     pub fn destroy_window(&mut self, WindowId { nic, index }: WindowId) -> Result<(), Errno> {
         self.settle_all(nic);
         let hardware = &mut self.hardware;
-        hardware.revoke(nic, index);
+        hardware.revoke(nic, index, &Tag::default());
         let window = hardware.nics[nic.index()].regions.windows.remove(&index);
         hardware.domains[window.ok_or(Errno::ENOENT)?.domain].users -= 1;
         Ok(())
@@ -127,7 +128,7 @@ impl Hardware {
         Bind { key, grant, _posted: Rc::clone(&window.posted) }
     }
 
-    pub(crate) fn bind(&mut self, scope: Scope, bind: &Bind) -> Result<(), WindowFault> {
+    pub(crate) fn bind(&mut self, scope: Scope, bind: &Bind, by: &Tag) -> Result<(), WindowFault> {
         let (Bind { key, grant, .. }, window) = (bind, self.window(scope, bind.key)?);
         if !window.is_type_1() && (window.bound.is_some() || grant.length == 0) {
             return Err(WindowFault);
@@ -136,7 +137,7 @@ impl Hardware {
             self.check_grant(scope, grant).or(Err(WindowFault))?;
         }
         let (nic, index) = (scope.nic, key.0 >> 8);
-        self.revoke(nic, index);
+        self.revoke(nic, index, by);
         let window = self.nics[nic.index()].regions.windows.get_mut(&index).ok_or(WindowFault)?;
         window.key = *key;
         if grant.length > 0 {
@@ -148,22 +149,27 @@ impl Hardware {
     }
 
     /// Only a type 2 window can be invalidated, and only through the queue pair that bound it.
-    pub(crate) fn invalidate(&mut self, scope: Scope, key: RemoteKey) -> Result<(), WindowFault> {
+    pub(crate) fn invalidate(
+        &mut self,
+        scope: Scope,
+        key: RemoteKey,
+        by: &Tag,
+    ) -> Result<(), WindowFault> {
         let window = self.window(scope, key)?;
         let is_anothers = window.bound.is_some_and(|(_, binder)| binder != scope.queue_pair);
         if window.is_type_1() || window.key != key || is_anothers {
             return Err(WindowFault);
         }
-        self.revoke(scope.nic, key.0 >> 8);
+        self.revoke(scope.nic, key.0 >> 8, by);
         Ok(())
     }
 
-    fn revoke(&mut self, nic: NicId, index: u32) {
+    fn revoke(&mut self, nic: NicId, index: u32, by: &Tag) {
         if let Some(window) = self.nics[nic.index()].regions.windows.get_mut(&index)
             && window.bound.take().is_some()
         {
             let key = window.key;
-            self.observe(Observation::Revoked { nic, key });
+            self.observe(Observation::Revoked { nic, key, by });
         }
     }
 

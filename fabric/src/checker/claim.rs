@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use muslin::Operation;
+use muslin::{Access, Operation};
 
 use super::connection::Life;
 use super::knowledge::{Fact, Knowledge};
@@ -25,6 +25,19 @@ pub(super) enum Role {
     Write,
     Read,
     Atomic,
+}
+
+impl Role {
+    /// What the key must allow.
+    pub(super) fn needs(self) -> Access {
+        match self {
+            Self::Source => Access::empty(),
+            Self::Result | Self::Receive => Access::LOCAL_WRITE,
+            Self::Write => Access::REMOTE_WRITE,
+            Self::Read => Access::REMOTE_READ,
+            Self::Atomic => Access::REMOTE_ATOMIC,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -60,7 +73,9 @@ impl Claim {
         let request = &self.request;
         self.through.is_running()
             && match self.role {
-                Role::Source | Role::Result | Role::Receive => !request.has_failed(),
+                Role::Source | Role::Result => !request.has_failed(),
+                Role::Receive | Role::Write if request.progress.lost.get() => false,
+                Role::Receive => !request.has_failed(),
                 Role::Read | Role::Atomic => !request.is_given_up(),
                 Role::Write => !request.has_failed() && self.is_arriving(),
             }
@@ -82,7 +97,15 @@ impl Claim {
     /// Whether `knowledge` has the request done with `range`.
     pub(super) fn is_over(&self, knowledge: &Knowledge, range: &Range<u64>, order: Order) -> bool {
         let (request, bytes) = (&self.request, &self.offsets(range));
+        let window = request.progress.window.get().filter(|_| !self.is_local());
         match self.role {
+            _ if window.is_some_and(|window| window.is_known_closed(knowledge)) => true,
+            // Its completion says that it has left, and no more.
+            Role::Source
+                if !request.is_reliable() && request.is_known(Fact::Completed, knowledge) =>
+            {
+                true
+            }
             // A message that has landed may be read again for a resend, but the peer ignores that.
             Role::Source => request.has_landed(knowledge, bytes, Order::Plain),
             Role::Result | Role::Read => request.has_fetched(knowledge, bytes),

@@ -22,6 +22,7 @@ impl Checker {
             counter: counter_of(life.pair.nic, operation, source.as_slice()),
             life,
             sequence: sends.posted + sends.held.len() as u64 + 1,
+            service: sends.service,
             operation,
             length: source.map_or(0, |source| source.length.into()),
             signaled: false,

@@ -62,9 +62,9 @@ rules! {
     "exchange the ports' MTUs, and give both ends the smaller";
     PeerNotReady, "peer-not-ready", "a post with no word that the peer is ready to receive.",
     "post only after the peer has said that it is in RTR, or after its first message has arrived";
-    ReceiverNotReady, "receiver-not-ready", "a message waits for ever for a receive.",
-    "post receives before the peer can send, and again after every reset; an `rnr_retry` below 7 \
-     turns this hang into an error";
+    ReceiverNotReady, "receiver-not-ready", "a message waits for ever for a receive, or is dropped for want of one.",
+    "post receives before the peer can send, and again after every reset; on RC, an `rnr_retry` \
+     below 7 turns this hang into an error";
     LostWakeup, "lost-wakeup", "a thread sleeps on a channel while a completion waits.",
     "after arming, poll every queue of the channel until it is empty, and only then wait";
     Deadlock, "deadlock", "threads wait, and nothing can wake them.",

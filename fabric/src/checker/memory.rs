@@ -43,10 +43,10 @@ impl Checker {
         }
     }
 
-    /// Claims `span` for a peer's request, which must have heard of the accesses after `since`.
+    /// Claims `span`, which the NIC admits, for a peer's request. That must have heard of the
+    /// accesses after `since`.
     pub(super) fn claim_for_peer(&mut self, span: Span, claim: &Claim, since: u64) {
-        let shadow = self.regions.get_mut(&span.region());
-        let Some(shadow) = shadow.filter(|shadow| shadow.admits(span, claim.role)) else { return };
+        let Some(shadow) = self.regions.get_mut(&span.region()) else { return };
         let range = span.range();
         for (part, visit) in shadow.unheard_visits(&range, &claim.request.carried) {
             if let Some(rule) = claim.rule_against(visit.touch).filter(|_| visit.stamp.tick > since)
@@ -102,6 +102,8 @@ fn race(
         " (it failed, and may have landed in part)"
     } else if claim.is_local() && request.progress.reaped.get() {
         " (another thread has polled it: pass the word through the host's mutex or channel)"
+    } else if !request.is_reliable() && request.is_known(Fact::Completed, knowledge) {
+        " (on UC and UD, a completion shows only that it was sent)"
     } else if claim.role == Role::Write && request.is_known(Fact::Landed, knowledge) {
         match shadow.order {
             Order::Gpu => " (in GPU memory, its completion does not show that)",

@@ -19,22 +19,27 @@ mod receives;
 mod request;
 mod sends;
 mod shadow;
+mod windows;
+
+use std::collections::VecDeque;
+use std::rc::Rc;
 
 use muslin::{AsyncEvent, CompletionStatus, Errno, EventKind, EventSubject, QueuePairState};
 use rustc_hash::FxHashMap;
 use slotmap::SecondaryMap;
 
 use crate::completion::Entry;
-use crate::observe::Observation;
+use crate::observe::{Discard, Observation};
 use crate::queue_pair::Slot;
-use crate::{Caller, Fabric, NicId, QueueId, QueuePairId};
+use crate::{Caller, Fabric, NicId, QueueId, QueuePairId, SharedQueueId};
 use connection::Connection;
 use deregistration::Suspicion;
 use finding::Findings;
 use queues::Queue;
-use receives::Receives;
+use receives::{Receive, Receives};
 use sends::Sends;
 use shadow::Shadow;
+use windows::Opening;
 
 pub use finding::{Finding, Place, Rule};
 pub use knowledge::Knowledge;
@@ -50,6 +55,9 @@ pub(crate) struct Checker {
     /// Counts the program's accesses to registered memory.
     tick: u64,
     regions: FxHashMap<(NicId, u32), Shadow>,
+    /// Those that are bound, by key.
+    windows: FxHashMap<(NicId, u32), Rc<Opening>>,
+    shared_queues: FxHashMap<SharedQueueId, VecDeque<Receive>>,
     connections: SecondaryMap<QueuePairId, Connection>,
     queues: SecondaryMap<QueueId, Queue>,
     serials: u32,
@@ -76,6 +84,10 @@ impl Checker {
                     shadow.mark_as_gpu_memory();
                 }
             }
+            Observation::Bound { nic, key, grant, only_through } => {
+                self.windows.insert((nic, key.0), Opening::new(*grant, only_through));
+            }
+            Observation::Revoked { nic, key, by } => self.on_revoked(nic, key, by),
             Observation::Held { pair, source } => self.on_held(caller, pair.id, source),
             Observation::Copied { source, target } => {
                 if let Some(caller) = caller {
@@ -94,8 +106,7 @@ impl Checker {
             Observation::Overrun(id) => self.on_overrun(id),
             Observation::Created { pair, spec } => {
                 self.serials += 1;
-                let sends = Sends::new(spec.send_completions, spec.signal_all);
-                let receives = Receives::new(spec.receive_completions);
+                let (sends, receives) = (Sends::new(spec), Receives::new(spec));
                 let connection = Connection::new(pair, self.serials, sends, receives);
                 self.connections.insert(pair.id, connection);
             }
@@ -122,6 +133,24 @@ impl Checker {
             }
             Observation::PostedReceive { pair, entries, .. } => {
                 self.on_posted_receive(caller, pair.id, entries)
+            }
+            Observation::PostedShared { nic, queue, entries, .. } => {
+                let receive = self.new_receive(caller, nic, entries);
+                self.shared_queues.entry(queue).or_default().push_back(receive);
+            }
+            Observation::TookShared { queue, by } => self.on_took_shared(queue, by),
+            Observation::SharedQueueDestroyed(queue) => drop(self.shared_queues.remove(&queue)),
+            Observation::Matched { by, tag: Tag(Some(message)), unpolled } => {
+                self.on_matched(by, message, unpolled)
+            }
+            Observation::Lost(packet) | Observation::Arrived { packet, accepted: false } => {
+                packet.tag.note_loss()
+            }
+            Observation::Discarded { by, packet, why } => {
+                packet.tag.note_loss();
+                if why == Discard::NoReceive {
+                    self.connections[by.id].receives.dropped.clone_from(&packet.tag.0);
+                }
             }
             Observation::SendRefused { pair, errno: Errno::ENOMEM } => {
                 self.on_send_queue_full(caller, pair.id)
@@ -241,6 +270,10 @@ impl Fabric {
             {
                 checker.report_unreceived(stall.id, peer);
             }
+        }
+        // After a fault, a drop need not be the program's doing, nor what holds it up.
+        if !self.has_any_fired() {
+            self.with_checker(Checker::report_dropped);
         }
         self.hardware.record_findings();
     }

@@ -1,6 +1,6 @@
 //! The checker's note on one send request. It travels with the request's packets.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
@@ -10,12 +10,23 @@ use smallvec::SmallVec;
 
 use super::connection::Life;
 use super::knowledge::{Fact, Knowledge, Stamp};
+use super::windows::Opening;
 use crate::memory::Order;
+use crate::packet::Service;
 use crate::{Caller, Span};
 
 /// What the model carries for the checker, and never looks into. Empty while the checker is off.
 #[derive(Clone, Default)]
 pub(crate) struct Tag(pub(super) Option<Rc<Request>>);
+
+impl Tag {
+    /// One of its packets is gone. Only RC sends it again.
+    pub(super) fn note_loss(&self) {
+        if let Some(request) = self.0.as_ref().filter(|request| !request.is_reliable()) {
+            request.progress.lost.set(true);
+        }
+    }
+}
 
 impl fmt::Debug for Tag {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -28,6 +39,7 @@ pub(super) struct Request {
     pub(super) life: Rc<Life>,
     /// Counts from 1, and goes on across resets.
     pub(super) sequence: u64,
+    pub(super) service: Service,
     pub(super) operation: Operation,
     pub(super) length: u64,
     pub(super) signaled: bool,
@@ -46,6 +58,10 @@ pub(super) struct Progress {
     pub(super) outcome: Cell<Option<CompletionStatus>>,
     /// Whether any thread has polled a completion that covers it.
     pub(super) reaped: Cell<bool>,
+    /// Whether the rest of a UC or UD message will never land.
+    pub(super) lost: Cell<bool>,
+    /// The peer's window that it goes through.
+    pub(super) window: OnceCell<Rc<Opening>>,
     /// How many of its bytes are in the peer's memory.
     pub(super) placed: Cell<u64>,
     /// What its success teaches: all that was released where it fetched, or known where its
@@ -58,12 +74,17 @@ pub(super) struct Progress {
 type Witness = (Stamp, Range<u64>);
 
 impl Request {
+    pub(super) fn is_reliable(&self) -> bool {
+        self.service == Service::Reliable
+    }
+
     pub(super) fn is_atomic(&self) -> bool {
         matches!(self.operation, Operation::CompareSwap { .. } | Operation::FetchAdd { .. })
     }
 
     pub(super) fn is_send(&self) -> bool {
-        matches!(self.operation, Operation::Send | Operation::SendWithImmediate(_))
+        use Operation::{Send, SendWithImmediate, SendWithInvalidate};
+        matches!(self.operation, Send | SendWithImmediate(_) | SendWithInvalidate(_))
     }
 
     pub(super) fn takes_receive(&self) -> bool {
@@ -80,7 +101,9 @@ impl Request {
 
     /// Whether no word of its success will come, as after a crash. The peer need not wait for any.
     pub(super) fn is_given_up(&self) -> bool {
-        self.has_failed() || !(self.life.is_running() || self.progress.reaped.get())
+        self.has_failed()
+            || self.progress.lost.get()
+            || !(self.life.is_running() || self.progress.reaped.get())
     }
 
     pub(super) fn is_known(&self, fact: Fact, knowledge: &Knowledge) -> bool {
@@ -140,6 +163,7 @@ impl Request {
             Operation::Read(_) => "read",
             Operation::CompareSwap { .. } => "compare-and-swap",
             Operation::FetchAdd { .. } => "fetch-and-add",
+            Operation::Invalidate(_) => "change of a window",
             _ => "send",
         }
     }

@@ -10,13 +10,15 @@ use super::claim::{Claim, Role};
 use super::knowledge::{Fact, Knowledge};
 use super::request::{Progress, Request, Tag};
 use super::{Checker, Finding, Rule};
+use crate::packet::Service;
 use crate::queue_pair::SendWork;
-use crate::{Caller, NicId, QueueId, QueuePairId, Span};
+use crate::{Caller, NicId, QueueId, QueuePairId, QueuePairSpec, Span};
 
 #[derive(Default)]
 pub(super) struct Sends {
     completions: QueueId,
     signal_all: bool,
+    pub(super) service: Service,
     pub(super) posted: u64,
     /// Stand-ins for the requests behind a doorbell, which are the next to be posted.
     pub(super) held: VecDeque<Rc<Request>>,
@@ -34,8 +36,14 @@ pub(super) struct Sends {
 }
 
 impl Sends {
-    pub(super) fn new(completions: QueueId, signal_all: bool) -> Self {
-        Self { completions, signal_all, ..Self::default() }
+    pub(super) fn new(spec: &QueuePairSpec) -> Self {
+        let (completions, signal_all) = (spec.send_completions, spec.signal_all);
+        Self {
+            completions,
+            signal_all,
+            service: Service::of(spec.kind).unwrap_or_default(),
+            ..Self::default()
+        }
     }
 }
 
@@ -60,6 +68,7 @@ impl Checker {
         Tag(Some(Rc::new(Request {
             life,
             sequence: sends.posted,
+            service: sends.service,
             operation: work.operation,
             length: work.length,
             signaled: work.signaled || sends.signal_all,
@@ -79,7 +88,9 @@ impl Checker {
             self.promise_completion(queue, request);
         }
         self.review_suspicions_of(id);
-        if state == QueuePairState::Error {
+        if matches!(state, QueuePairState::Error | QueuePairState::SendQueueError)
+            || work.is_local()
+        {
             return;
         }
         self.check_peer_is_ready(id, request);
@@ -87,7 +98,7 @@ impl Checker {
         if let Some((partner, target)) = partner.zip(target_of(work.operation)) {
             self.claim_target(partner, target, request);
         }
-        if request.takes_receive() {
+        if request.takes_receive() && request.is_reliable() {
             self.connections[id].sends.unmatched.push_back(Rc::clone(request));
             if let Some(partner) = partner {
                 self.match_receives(id, partner);
@@ -128,10 +139,13 @@ impl Checker {
         let (through, address) = (&self.connections[partner].life, start.address);
         let span =
             Span { nic: through.pair.nic, key: start.key.0, address, length: request.length };
+        // UC refuses to send the others.
+        let is_sent = request.is_reliable() || role == Role::Write;
+        let Some(span) = self.reach(partner, span, role, request).filter(|_| is_sent) else {
+            return;
+        };
         let claim = Claim::new(request, role, address, through);
-        if let Some(shadow) = self.regions.get(&span.region())
-            && shadow.admits(span, role)
-        {
+        if let Some(shadow) = self.regions.get(&span.region()) {
             for (part, earlier) in shadow.claims(&span.range()) {
                 // The responder runs atomics one by one.
                 let may_pass = matches!(
@@ -185,7 +199,7 @@ impl Checker {
             if !is_same_thread(request.caller, caller) {
                 self.knowledge.join(&request.carried);
             }
-            if request.has_failed() {
+            if request.has_failed() || !request.is_reliable() {
                 continue;
             }
             sends.landed = request.sequence;

@@ -76,7 +76,8 @@ impl Shadow {
             order: Order::of(access, false),
             puts: None,
             deregistered_by: Rc::default(),
-            is_exposed: access.intersects(Access::FULL - Access::LOCAL_WRITE),
+            is_exposed: access
+                .intersects((Access::FULL - Access::LOCAL_WRITE) | Access::WINDOW_BIND),
             has_racy_reads: false,
             claims: Ranges::default(),
             marks: Ranges::default(),
@@ -92,16 +93,13 @@ impl Shadow {
 
     /// Whether a NIC would touch any of `span`. A request that it refuses races with nothing.
     pub(super) fn admits(&self, span: Span, role: Role) -> bool {
-        let (key, needed) = match role {
-            Role::Source => (self.key.0, Access::empty()),
-            Role::Result | Role::Receive => (self.key.0, Access::LOCAL_WRITE),
-            Role::Write => (self.remote_key.0, Access::REMOTE_WRITE),
-            Role::Read => (self.remote_key.0, Access::REMOTE_READ),
-            Role::Atomic => (self.remote_key.0, Access::REMOTE_ATOMIC),
+        let key = match role {
+            Role::Source | Role::Result | Role::Receive => self.key.0,
+            Role::Write | Role::Read | Role::Atomic => self.remote_key.0,
         };
         let range = span.range();
         let fits = self.extent.start <= range.start && range.end <= self.extent.end;
-        span.key == key && self.access.contains(needed) && fits && !range.is_empty()
+        span.key == key && self.access.contains(role.needs()) && fits && !range.is_empty()
     }
 
     pub(super) fn claim(&mut self, range: &Range<u64>, claim: &Claim) {

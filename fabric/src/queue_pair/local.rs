@@ -40,8 +40,10 @@ impl QueuePair {
         self.place_held(hardware);
         let work = &mut self.sends.pending[self.requester.cursor];
         let outcome = match (work.bind(), work.operation) {
-            (Some(bind), _) if self.service != Service::Datagram => hardware.bind(self.scope, bind),
-            (None, Operation::Invalidate(key)) => hardware.invalidate(self.scope, key),
+            (Some(bind), _) if self.service != Service::Datagram => {
+                hardware.bind(self.scope, bind, &work.tag)
+            }
+            (None, Operation::Invalidate(key)) => hardware.invalidate(self.scope, key, &work.tag),
             _ => Err(WindowFault),
         };
         if outcome.is_err() {

@@ -98,13 +98,9 @@ impl Fabric {
         let hardware = &mut self.hardware;
         let (profile, sizes) = (&hardware.profile, &mut spec.capabilities);
         let limits = &profile.limits;
-        let service = match (spec.kind, spec.shared_receives) {
-            (QueuePairType::ReliableConnection, _) => Service::Reliable,
-            (QueuePairType::UnreliableConnection, None) => Service::Unreliable,
-            (QueuePairType::UnreliableDatagram, _) => Service::Datagram,
-            _ => return Err(Errno::EINVAL),
-        };
+        let service = Service::of(spec.kind).ok_or(Errno::EINVAL)?;
         if spec.shared_receives.is_some() {
+            require(service != Service::Unreliable)?;
             (sizes.max_recv_wr, sizes.max_recv_sge) = (0, 0);
         }
         require(sizes.max_send_wr.max(sizes.max_recv_wr) <= limits.max_qp_wr)?;

@@ -199,7 +199,7 @@ impl QueuePair {
             .scatter(self.receive_scope, entries, piece, bytes)
             .or(Err(Fault::RECEIVE_PROTECTION))?;
         if let Some(key) = revokes {
-            hardware.invalidate(self.scope, key).or(Err(Fault::INVALIDATION))?;
+            hardware.invalidate(self.scope, key, &packet.tag).or(Err(Fault::INVALIDATION))?;
         }
 
         self.accept(1, if part.last { Inbound::None } else { Inbound::Send { received: length } });

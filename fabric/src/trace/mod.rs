@@ -17,10 +17,11 @@ mod words;
 use std::sync::Arc;
 
 use muslin::{
-    AsyncEvent, Completion, Errno, LocalKey, Operation, QueuePairNumber, QueuePairState, RemoteKey,
+    Access, AsyncEvent, Completion, Errno, LocalKey, Operation, QueuePairNumber, QueuePairState,
+    RemoteKey, SharedReceiveQueueId,
 };
 
-use crate::{Caller, Fault, Finding, NicId, Time, Touch};
+use crate::{Caller, Discard, Fault, Finding, NicId, Time, Touch};
 
 use captured::Captured;
 pub(crate) use recorder::Recorder;
@@ -85,9 +86,21 @@ pub enum What {
         /// Of the first entry, if there is one.
         local: Option<Spot>,
         remote: Option<Spot>,
+        /// A datagram's NIC, if its address could be one's, and queue pair.
+        to: Option<(Option<NicId>, QueuePairNumber)>,
         signaled: bool,
         fenced: bool,
         inline: bool,
+    },
+    PostedBind {
+        queue_pair: QueuePairNumber,
+        id: u64,
+        key: RemoteKey,
+        start: Spot,
+        length: u64,
+        access: Access,
+        signaled: bool,
+        fenced: bool,
     },
     /// A request waits behind a doorbell.
     Held {
@@ -96,6 +109,12 @@ pub enum What {
     },
     PostedReceive {
         queue_pair: QueuePairNumber,
+        id: u64,
+        length: u64,
+        local: Option<Spot>,
+    },
+    PostedShared {
+        queue: SharedReceiveQueueId,
         id: u64,
         length: u64,
         local: Option<Spot>,
@@ -129,6 +148,7 @@ pub enum What {
     Arrived {
         serial: u64,
         accepted: bool,
+        discarded: Option<Discard>,
     },
     Completed(Completion),
     Polled(Completion),

@@ -10,7 +10,8 @@ use super::{Captured, Record, Trace, What};
 use crate::memory::total_length;
 use crate::observe::{Observation, Pair};
 use crate::queue_pair::{SendWork, Source};
-use crate::{Caller, Fault, NicId, Start, Time};
+use crate::window::Bind;
+use crate::{Caller, Discard, Fault, NicId, Start, Time};
 
 const RECORDS_MAX: usize = 200_000;
 const PAYLOAD_BYTES_MAX: usize = 128 << 20;
@@ -80,6 +81,10 @@ impl Recorder {
             Observation::Deregistered { nic, key } => {
                 (nic, What::Deregistered { region: self.regions.remove(nic, key), key })
             }
+            Observation::Bound { nic, key, grant, .. } => {
+                return self.regions.open_window(nic, key, grant.region);
+            }
+            Observation::Revoked { nic, key, .. } => return self.regions.close_window(nic, key),
             Observation::Moved { pair, state } => {
                 (pair.nic, What::Moved { queue_pair: pair.number, state })
             }
@@ -88,6 +93,10 @@ impl Recorder {
             Observation::PostedReceive { pair, id, entries } => {
                 let (length, local) = (total_length(entries), self.first_spot(entries));
                 (pair.nic, What::PostedReceive { queue_pair: pair.number, id, length, local })
+            }
+            Observation::PostedShared { nic, name, id, entries, .. } => {
+                let (length, local) = (total_length(entries), self.first_spot(entries));
+                (nic, What::PostedShared { queue: name, id, length, local })
             }
             Observation::SendRefused { pair, errno } => {
                 (pair.nic, What::SendRefused { queue_pair: pair.number, errno })
@@ -115,8 +124,10 @@ impl Recorder {
             }
             Observation::Lost(packet) => (packet.source.nic, What::Lost { serial: packet.serial }),
             Observation::Arrived { packet, accepted } => {
-                (packet.destination.nic, What::Arrived { serial: packet.serial, accepted })
+                let serial = packet.serial;
+                (packet.destination.nic, What::Arrived { serial, accepted, discarded: None })
             }
+            Observation::Discarded { why, .. } => return self.note_discard(why),
             Observation::Completed { nic, completion } => {
                 (nic, What::Completed((*completion).into()))
             }
@@ -138,6 +149,17 @@ impl Recorder {
         );
         let caller = caller.filter(|caller| !by_nic && caller.host == host);
         self.push(Record { time, host: Some(host), caller, what });
+    }
+
+    /// It is the packet that has arrived last.
+    fn note_discard(&mut self, why: Discard) {
+        let latest = self.latest.iter_mut().rev().find_map(|record| match &mut record.what {
+            What::Arrived { discarded, .. } => Some(discarded),
+            _ => None,
+        });
+        if let Some(discarded) = latest.filter(|_| !self.held) {
+            *discarded = Some(why);
+        }
     }
 
     /// A packet sets its fault off, but the fault reads better first.
@@ -167,6 +189,18 @@ impl Recorder {
     }
 
     fn posted(&self, pair: Pair, work: &SendWork) -> What {
+        if let Some(Bind { key, grant, .. }) = work.bind() {
+            return What::PostedBind {
+                queue_pair: pair.number,
+                id: work.id,
+                key: *key,
+                start: self.regions.spot(grant.region.0, grant.address),
+                length: grant.length,
+                access: grant.access,
+                signaled: work.signaled,
+                fenced: work.fenced,
+            };
+        }
         let entries = match &work.source {
             Source::Entries(entries) => Some(entries),
             Source::Inline(_) => None,
@@ -179,6 +213,9 @@ impl Recorder {
             local: entries.and_then(|entries| self.first_spot(entries)),
             remote: target(work.operation)
                 .map(|target| self.regions.spot(target.key.0, target.address)),
+            to: work
+                .target()
+                .map(|to| (to.handle.way.destination.map(|port| port.nic), to.queue_pair)),
             signaled: work.signaled,
             fenced: work.fenced,
             inline: entries.is_none(),

@@ -25,7 +25,7 @@ struct Region {
 
 #[derive(Default)]
 pub(super) struct Regions {
-    /// Under both of their keys. Two NICs may give out the same key.
+    /// Under both of their keys, and those of their windows. Two NICs may give out the same key.
     by_key: FxHashMap<u32, Vec<Region>>,
     registered: FxHashMap<NicId, u32>,
 }
@@ -54,6 +54,17 @@ impl Regions {
         let region = self.take(nic, local.0)?;
         self.take(nic, region.remote.0);
         Some(region.number)
+    }
+
+    pub(super) fn open_window(&mut self, nic: NicId, key: RemoteKey, region: LocalKey) {
+        let mut regions = self.by_key.get(&region.0).into_iter().flatten();
+        if let Some(&region) = regions.find(|region| region.nic == nic) {
+            self.by_key.entry(key.0).or_default().push(region);
+        }
+    }
+
+    pub(super) fn close_window(&mut self, nic: NicId, key: RemoteKey) {
+        self.take(nic, key.0);
     }
 
     pub(super) fn spot(&self, key: u32, address: u64) -> Spot {

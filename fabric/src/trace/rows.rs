@@ -7,7 +7,7 @@ use super::captured::End;
 use super::traffic::{self, Arrival, Burst, Fate};
 use super::words::{Words, packet_words};
 use super::{Record, Trace, What};
-use crate::{Caller, NicId, Time, Touch};
+use crate::{Caller, Discard, NicId, Time, Touch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Kind {
@@ -88,6 +88,12 @@ impl Trace {
         let (fate, kind) = match burst.fate {
             Fate::Lost => (Some("LOST"), Kind::Loss),
             Fate::Ignored => (Some("IGNORED"), Kind::Loss),
+            Fate::Discarded(Discard::NoReceive) => (Some("DROPPED: no receive"), Kind::Loss),
+            Fate::Discarded(Discard::WrongQueueKey) => (Some("DROPPED: wrong qkey"), Kind::Loss),
+            Fate::Discarded(Discard::OutOfSequence) => {
+                (Some("DROPPED: out of sequence"), Kind::Loss)
+            }
+            Fate::Discarded(Discard::Refused) => (Some("DROPPED: not allowed"), Kind::Loss),
             Fate::Held => (Some("delayed"), Kind::Hiccup),
             Fate::Late => (Some("delayed"), Kind::Packet),
             Fate::InFlight => (Some("in flight"), Kind::Packet),
@@ -118,7 +124,7 @@ fn kind_of(record: &Record) -> Kind {
         {
             Kind::Failure
         }
-        What::Moved { state: QueuePairState::Error, .. }
+        What::Moved { state: QueuePairState::Error | QueuePairState::SendQueueError, .. }
         | What::SendRefused { .. }
         | What::Raised(_) => Kind::Failure,
         What::Completed(_) => Kind::Nic,
@@ -141,7 +147,7 @@ struct Folder<'a> {
     traffic: FxHashMap<(End, Words, String), usize>,
     /// The latest row that may change how a retry fares: for each end, and for all.
     news: FxHashMap<End, usize>,
-    fault: Option<usize>,
+    news_for_all: Option<usize>,
     /// The row of each thread's latest call.
     calls: FxHashMap<(NicId, u32), usize>,
 }
@@ -149,7 +155,8 @@ struct Folder<'a> {
 impl<'a> Folder<'a> {
     fn add_traffic(&mut self, row: Row<'a>, burst: &Burst<'_>) {
         let ends = [burst.first.sender(), burst.first.receiver()];
-        let news = ends.iter().map(|end| self.news.get(end).copied()).fold(self.fault, Option::max);
+        let news =
+            ends.iter().map(|end| self.news.get(end).copied()).fold(self.news_for_all, Option::max);
         let key = (ends[0], row.words.clone(), row.remark.clone());
         if let Some(&index) =
             self.traffic.get(&key).filter(|&&index| row.to.is_some() && Some(index) > news)
@@ -165,7 +172,7 @@ impl<'a> Folder<'a> {
     fn add(&mut self, mut row: Row<'a>) {
         let (index, record) = (self.rows.len(), row.record);
         match (&record.what, record.host) {
-            (What::Fault { .. }, _) => self.fault = Some(index),
+            (What::Fault { .. } | What::PostedShared { .. }, _) => self.news_for_all = Some(index),
             (
                 What::PostedReceive { queue_pair, .. } | What::Moved { queue_pair, .. },
                 Some(nic),

@@ -53,6 +53,8 @@ fn packet(serial: u64, psn: u32, length: usize) -> What {
         serial,
         source: Address::default(),
         destination: Address { nic: NicId(1), slot: 0 },
+        routing: Default::default(),
+        service: Default::default(),
         from: PAIR,
         to: PAIR,
         psn,
@@ -175,7 +177,7 @@ fn payloads_are_bounded_too() {
 #[test]
 fn odd_records_are_told_without_a_panic() {
     let mut script = Script::default();
-    script.add(None, What::Arrived { serial: 9, accepted: true });
+    script.add(None, What::Arrived { serial: 9, accepted: true, discarded: None });
     script.add(None, What::Lost { serial: 9 });
     script.now = u64::MAX - 1;
     script.add(None, packet(1, 0, 0));

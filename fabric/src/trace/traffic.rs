@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::captured::End;
 use super::{Captured, Record, What};
 use crate::packet::Body;
-use crate::{Fault, Mishap, Time, psn};
+use crate::{Discard, Fault, Mishap, Time, psn};
 
 /// A flight of more nanoseconds than this is worth telling.
 const LATE_NS: u64 = 10_000;
@@ -23,6 +23,8 @@ pub(super) enum Fate {
     Lost,
     /// It arrived, and no queue pair was there to take it.
     Ignored,
+    /// A UC or UD queue pair dropped it.
+    Discarded(Discard),
     /// The recording ends first.
     InFlight,
 }
@@ -64,7 +66,7 @@ pub(super) fn bursts(records: &[Record]) -> FxHashMap<usize, Burst<'_>> {
             What::Sent(packet) => {
                 Burst::of(packet, flights[&packet.serial].fate, newest.is_resent(packet), None)
             }
-            What::Arrived { serial, accepted } => {
+            What::Arrived { serial, accepted, discarded } => {
                 let Some(flight) = flights.get_mut(serial) else { continue };
                 flight.arrivals += 1;
                 let arrival = Arrival {
@@ -76,6 +78,7 @@ pub(super) fn bursts(records: &[Record]) -> FxHashMap<usize, Burst<'_>> {
                     continue;
                 }
                 let fate = if *accepted { Fate::Arrived } else { Fate::Ignored };
+                let fate = discarded.map_or(fate, Fate::Discarded);
                 Burst::of(flight.packet, fate, false, Some(arrival))
             }
             // Each connection passes this state, and numbers its packets afresh.
@@ -136,6 +139,7 @@ impl Flight<'_> {
                 _ if self.held => Fate::Held,
                 _ if time - self.sent > LATE_NS => Fate::Late,
                 What::Arrived { accepted: false, .. } => Fate::Ignored,
+                What::Arrived { discarded: Some(why), .. } => Fate::Discarded(*why),
                 _ => Fate::Arrived,
             };
         }

@@ -3,7 +3,7 @@
 use muslin::{Completion, CompletionOpcode, CompletionStatus, Operation};
 
 use super::{Captured, Spot, Trace, What};
-use crate::packet::{Atomic, Body, Part, Syndrome};
+use crate::packet::{Atomic, Body, Part, Service, Syndrome};
 use crate::{NicId, Touch};
 
 /// The most characters of a host's name, and of any other text of the user's.
@@ -69,6 +69,7 @@ impl Trace {
                 length,
                 local,
                 remote,
+                to,
                 signaled,
                 fenced,
                 inline,
@@ -78,12 +79,29 @@ impl Trace {
                     true => self.spot(" from", *remote, true) + &self.spot(" to", *local, false),
                     false => self.spot(" from", *local, false) + &self.spot(" to", *remote, true),
                 };
-                let flags = [(signaled, " signaled"), (fenced, " fenced"), (inline, " inline")];
-                let flags: String =
-                    flags.iter().filter(|flag| *flag.0).map(|flag| flag.1).collect();
-                let details =
-                    format!("{} {length} B{places}{operands}{flags}", request(*queue_pair, *id));
+                let to = to.map_or_else(String::new, |(nic, number)| {
+                    let host = nic.map_or_else(|| "nowhere".to_owned(), |nic| self.host_name(nic));
+                    format!(" to {host} dqp={number}")
+                });
+                let (request, flags) =
+                    (request(*queue_pair, *id), flags(*signaled, *fenced, *inline));
+                let details = match operation {
+                    Operation::Invalidate(_) => format!("{request}{operands}{flags}"),
+                    _ => format!("{request} {length} B{places}{to}{operands}{flags}"),
+                };
                 Words::new(format!("post_send {name}"), details)
+            }
+            What::PostedBind { queue_pair, id, key, start, length, access, signaled, fenced } => {
+                let (request, flags) =
+                    (request(*queue_pair, *id), flags(*signaled, *fenced, false));
+                let place = self.spot(" at", Some(*start), false);
+                let details = format!("{request} {length} B{place} rkey={key} {access}{flags}");
+                Words::new("post_send BIND_MW", details)
+            }
+            What::PostedShared { queue, id, length, local } => {
+                let id = if with_ids { format!(" id={id}") } else { String::new() };
+                let place = self.spot(" to", *local, false);
+                Words::new("post_srq_recv", format!("srq={}{id} {length} B{place}", queue.0))
             }
             What::PostedReceive { queue_pair, id, length, local } => {
                 let place = self.spot(" to", *local, false);
@@ -113,7 +131,7 @@ impl Trace {
             }
             What::Sent(packet) => packet_words(packet, packet, packet.payload.len()),
             What::Lost { serial } => Words::new("loses", format!("packet {serial}")),
-            What::Arrived { serial, accepted } => {
+            What::Arrived { serial, accepted, .. } => {
                 Words::new(if *accepted { "takes" } else { "ignores" }, format!("packet {serial}"))
             }
             What::Completed(entry) => completion("completion", entry),
@@ -170,7 +188,15 @@ pub(super) fn packet_words(first: &Captured, last: &Captured, bytes: usize) -> W
         Body::Acknowledge(syndrome) => (syndrome_name(syndrome), String::new()),
     };
     fields.extend(last.immediate().map(|immediate| format!(" imm={immediate}")));
-    let (mut action, mut psn) = (name.to_owned(), first.psn.to_string());
+    if let Body::Send { revokes: Some(key), .. } = last.body {
+        fields += &format!(" inv={key}");
+    }
+    let service = match first.service {
+        Service::Reliable => "",
+        Service::Unreliable => "UC ",
+        Service::Datagram => "UD ",
+    };
+    let (mut action, mut psn) = (format!("{service}{name}"), first.psn.to_string());
     action.extend(first.part().map(|part| format!("_{}", part_name(part))));
     if first.serial != last.serial {
         action.extend(last.part().map(|part| format!("..{}", part_name(part))));
@@ -199,11 +225,20 @@ fn outcome(completion: &Completion) -> (&'static str, String) {
         return (short(completion.status().name(), "IBV_WC_"), String::new());
     }
     let mut fields = match completion.opcode() {
-        CompletionOpcode::Send | CompletionOpcode::Write => String::new(),
+        CompletionOpcode::Send
+        | CompletionOpcode::Write
+        | CompletionOpcode::Bind
+        | CompletionOpcode::Invalidate => String::new(),
         _ => format!(" {} B", completion.length()),
     };
     fields.extend(completion.immediate().map(|immediate| format!(" imm={immediate}")));
+    fields.extend(completion.invalidated_key().map(|key| format!(" inv={key}")));
     (short(completion.opcode().name(), "IBV_WC_").trim_start_matches("RDMA_"), fields)
+}
+
+fn flags(signaled: bool, fenced: bool, inline: bool) -> String {
+    let flags = [(signaled, " signaled"), (fenced, " fenced"), (inline, " inline")];
+    flags.iter().filter(|flag| flag.0).map(|flag| flag.1).collect()
 }
 
 fn short(name: Option<&'static str>, prefix: &str) -> &'static str {
@@ -221,6 +256,8 @@ fn operation_words(operation: &Operation) -> (&'static str, String) {
             ("COMP_SWAP", format!(" compare={compare} swap={swap}"))
         }
         Operation::FetchAdd { add, .. } => ("FETCH_ADD", format!(" add={add}")),
+        Operation::SendWithInvalidate(key) => ("SEND", format!(" inv={key}")),
+        Operation::Invalidate(key) => ("LOCAL_INV", format!(" rkey={key}")),
         _ => ("UNKNOWN", String::new()),
     }
 }
