@@ -19,7 +19,14 @@ fn launch(variables: &[(&str, &str)]) -> Result<Launch> {
 
 /// Starts these ranks of three, each after its delay, and gives each one's sum of all ranks.
 fn job(channel: (&'static str, String), delays: &[(usize, Duration)]) -> Vec<Result<u32>> {
-    let mut world = World::new(1);
+    job_in(World::new(1), channel, delays)
+}
+
+fn job_in(
+    mut world: World,
+    channel: (&'static str, String),
+    delays: &[(usize, Duration)],
+) -> Vec<Result<u32>> {
     let start = |&(rank, delay): &(usize, Duration)| {
         let variables =
             [("RANK", &*rank.to_string()), ("WORLD_SIZE", "3"), (channel.0, &channel.1)];
@@ -133,6 +140,32 @@ fn the_file_of_an_earlier_job_does_no_harm() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, stale.to_string()).unwrap();
     assert_eq!(job(through(file.path()), &RANK_0_LATE), [Ok(6), Ok(6), Ok(6)]);
+}
+
+#[test]
+fn a_rank_tries_the_new_id_however_the_old_one_fails() {
+    let (file, mut world) = (tempfile::NamedTempFile::new().unwrap(), World::new(1));
+    let path = file.path().to_owned();
+    let earlier = world.host("earlier", move |host| {
+        let context = Context::open(&host)?;
+        let id = context.generate_clique_id()?;
+        fs::write(path, id.to_string()).unwrap();
+        host.sleep(3 * SECOND);
+        context.create_communicator(&id, 2, 0).map(drop)
+    });
+    let delays = [(0, 2 * SECOND), (1, SECOND), (2, SECOND)];
+    assert_eq!(job_in(world, through(file.path()), &delays), [Ok(6), Ok(6), Ok(6)]);
+    assert_eq!(earlier.join().unwrap().unwrap_err().kind(), Kind::Rank);
+}
+
+#[test]
+fn a_pipe_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("id");
+    assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+    for result in job(through(&path), &RANK_0_LATE) {
+        assert!(result.unwrap_err().to_string().contains("not a regular file"));
+    }
 }
 
 #[test]

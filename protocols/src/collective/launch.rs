@@ -141,7 +141,10 @@ impl Launch {
             match (found, tried.take()) {
                 (Some(Ok(id)), last) if last.as_ref().is_none_or(|(last, _)| *last != id) => {
                     match context.create_communicator(&id, count, rank) {
-                        Err(error) if error.kind() == Kind::CliqueId => tried = Some((id, error)),
+                        // NCCL has no error of its own for a stale id.
+                        Err(error) if error.kind() == Kind::CliqueId || is_replaced(path, &id) => {
+                            tried = Some((id, error));
+                        }
                         result => return result,
                     }
                 }
@@ -175,10 +178,18 @@ fn publish(path: &Path, id: &CliqueId) -> io::Result<tempfile::TempPath> {
 }
 
 fn fetch(path: &Path) -> io::Result<Option<String>> {
+    // Opening a pipe would hang, and a device must not be replaced.
+    if fs::metadata(path).is_ok_and(|it| !it.is_file()) {
+        return Err(io::Error::other("it is not a regular file"));
+    }
     match fs::File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         file => io::read_to_string(file?.take(FILE_LENGTH_MAX)).map(Some),
     }
+}
+
+fn is_replaced(path: &Path, id: &CliqueId) -> bool {
+    matches!(fetch(path), Ok(Some(text)) if text.parse().is_ok_and(|new: CliqueId| new != *id))
 }
 
 fn unusable(path: &Path) -> impl Fn(io::Error) -> super::CollectiveError {
