@@ -189,7 +189,9 @@ impl<L: Library> Arrays<'_, L> {
 }
 
 fn not_contiguous(role: &str) -> super::CollectiveError {
-    Kind::NotContiguous.because(format_args!("the {role} is not contiguous in row-major order"))
+    Kind::NotContiguous.because(format_args!(
+        "the {role} is not contiguous in row-major order; copy it, as with `as_standard_layout()`"
+    ))
 }
 
 fn size(shape: &[usize]) -> usize {

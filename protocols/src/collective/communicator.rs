@@ -30,7 +30,8 @@ pub struct Communicator<L: Library> {
 pub struct Aborter(Arc<AtomicBool>);
 
 impl Aborter {
-    /// Has the call that is waiting, or else the next one, fail with `Aborted`. A drop then aborts too.
+    /// Has the call that is waiting, or else the next one, fail with `Aborted`.
+    /// Dropping the communicator then aborts it too.
     pub fn abort(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
