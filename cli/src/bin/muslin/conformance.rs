@@ -6,17 +6,32 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use muslin_cli::SimStage;
 use muslin_conformance::{
     Case, CaseReport, Deviations, DeviceChoice, Report, Runner, Stage, Subject, Verdict,
 };
 
-use crate::arguments::Conformance;
+use crate::arguments::{BackendName, Conformance};
 use crate::output::print;
 use crate::progress::Progress;
 use crate::summary::{heading, summary};
+use crate::{cuda, verbs};
+
+pub(crate) fn run(arguments: &Conformance) -> Result<ExitCode> {
+    match arguments.backend()? {
+        BackendName::Sim => {
+            let (profile, seeds) = arguments.simulation()?;
+            run_on(SimStage::new(profile, seeds), muslin_conformance::all(), arguments, |_| Ok(()))
+        }
+        BackendName::Verbs => {
+            run_on(verbs::stage()?, muslin_conformance::all(), arguments, |_| Ok(()))
+        }
+        BackendName::Cuda => cuda::conformance(arguments),
+    }
+}
 
 /// `prepare` is called if cases are to run, and may add to what the report says they ran on.
-pub(crate) fn run<S: Stage<Host: Subject>>(
+pub(crate) fn run_on<S: Stage<Host: Subject>>(
     stage: S,
     mut cases: Vec<Case<S::Host>>,
     arguments: &Conformance,

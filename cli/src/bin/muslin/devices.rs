@@ -2,12 +2,24 @@
 
 use anyhow::{Result, anyhow, ensure};
 use muslin::prelude::*;
+use muslin_cli::SimStage;
 use muslin_conformance::{DeviceSummary, Stage};
+use muslin_sim::Profile;
 
+use crate::arguments::BackendName;
 use crate::output::print;
+use crate::{cuda, verbs};
+
+pub(crate) fn run(backend: BackendName) -> Result<()> {
+    match backend {
+        BackendName::Sim => list(&SimStage::new(Profile::default(), 0..=0)),
+        BackendName::Verbs => list(&verbs::stage()?),
+        BackendName::Cuda => cuda::devices(),
+    }
+}
 
 /// Shows every device that opens, and then fails if one did not.
-pub(crate) fn run(stage: &impl Stage<Host: Backend>) -> Result<()> {
+fn list(stage: &impl Stage<Host: Backend>) -> Result<()> {
     let mut errors = Vec::new();
     for device in stage.visit(survey).map_err(|breakdown| anyhow!(breakdown))?? {
         match device {

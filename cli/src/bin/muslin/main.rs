@@ -7,18 +7,17 @@ mod devices;
 mod output;
 mod progress;
 mod summary;
+mod verbs;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use muslin_cli::SimStage;
-use muslin_conformance::{Stage, Subject};
 use muslin_protocols::collective::CliqueId;
 use muslin_real::RealHost;
 
-use arguments::{Arguments, BackendName, Command};
+use arguments::{Arguments, Command};
 
 /// clap exits with the same status for bad arguments.
 const COULD_NOT_RUN: u8 = 2;
@@ -33,32 +32,14 @@ fn main() -> ExitCode {
 fn run(command: &Command) -> Result<ExitCode> {
     muslin::log::check_environment()?;
     muslin::backend::print_directly();
-    if let Command::CliqueId { address } = command {
-        let id = CliqueId::served_by_rank_0(&RealHost::new(), address)?;
-        return output::print(format_args!("{id}\n")).map(|()| ExitCode::SUCCESS);
-    }
-    match command.backend()? {
-        BackendName::Sim => {
-            let (profile, seeds) = command.simulation()?;
-            run_on(SimStage::new(profile, seeds), command)
-        }
-        BackendName::Cuda => cuda::run(command),
-        #[cfg(feature = "verbs")]
-        BackendName::Verbs => run_on(muslin_cli::RealStage::default(), command),
-        #[cfg(not(feature = "verbs"))]
-        BackendName::Verbs => anyhow::bail!(
-            "this muslin was built without the verbs back end, so it can reach no RDMA device; \
-             install libibverbs-dev, librdmacm-dev and libclang-dev, then build it with \
-             `cargo build --release -p muslin-cli --features verbs`"
-        ),
-    }
-}
-
-fn run_on(stage: impl Stage<Host: Subject>, command: &Command) -> Result<ExitCode> {
+    let succeeded = |()| ExitCode::SUCCESS;
     match command {
-        Command::Conformance(arguments) => {
-            conformance::run(stage, muslin_conformance::all(), arguments, |_| Ok(()))
+        Command::Devices { backend } => devices::run(*backend).map(succeeded),
+        Command::Conformance(arguments) => conformance::run(arguments),
+        Command::CliqueId { address } => {
+            let id = CliqueId::served_by_rank_0(&RealHost::new(), address)?;
+            output::print(format_args!("{id}\n")).map(succeeded)
         }
-        _ => devices::run(&stage).map(|()| ExitCode::SUCCESS),
+        Command::Cuda(command) => cuda::run(command),
     }
 }

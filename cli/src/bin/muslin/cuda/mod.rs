@@ -16,28 +16,26 @@ use muslin_cli::PacedStage;
 use muslin_conformance::{Report, Stage, Subject};
 use muslin_real::cuda::{Cuda, Function};
 
-use crate::arguments::{Command, Conformance, CudaCommand};
+use crate::arguments::{Conformance, CudaCommand};
 use crate::output::print;
 use driver::CudaKernels;
 
-pub(crate) fn run(command: &Command) -> Result<ExitCode> {
+pub(crate) fn run(command: &CudaCommand) -> Result<ExitCode> {
     match command {
-        Command::Conformance(arguments) => return conformance(arguments),
-        Command::Cuda(CudaCommand::Ipc(arguments)) => return ipc::run(arguments),
-        Command::Cuda(CudaCommand::Compile { architecture, file, options }) => {
+        CudaCommand::Ipc(arguments) => return ipc::run(arguments),
+        CudaCommand::Compile { architecture, file, options } => {
             write(file, &kernels::compile(architecture, options)?)?;
         }
-        Command::Cuda(CudaCommand::Headers { folder }) => {
+        CudaCommand::Headers { folder } => {
             for (path, text) in muslin_real::cuda::headers() {
                 write(&folder.join(path), text.as_bytes())?;
             }
         }
-        _ => devices()?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn devices() -> Result<()> {
+pub(crate) fn devices() -> Result<()> {
     (0..Cuda::count()?).try_for_each(|ordinal| {
         print(format_args!("GPU {ordinal}  {}\n", describe(Cuda::open(ordinal)?)))
     })
@@ -54,7 +52,7 @@ fn write(path: &Path, bytes: &[u8]) -> Result<()> {
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn conformance(arguments: &Conformance) -> Result<ExitCode> {
+pub(crate) fn conformance(arguments: &Conformance) -> Result<ExitCode> {
     #[cfg(feature = "verbs")]
     if has_nic() {
         return conformance_on(muslin_cli::RealStage::default(), "real", arguments);
@@ -83,7 +81,7 @@ fn conformance_on<S: Stage<Host: Subject>>(
         CudaKernels::open(host, nic, cuda, interpreter)
     });
     cases.extend(nccl::cases());
-    crate::conformance::run(stage, cases, arguments, |report: &mut Report| {
+    crate::conformance::run_on(stage, cases, arguments, |report: &mut Report| {
         let cuda = Cuda::open(0)?;
         let interpreter =
             kernels::load(cuda, arguments.kernels.as_deref())?.function("interpret")?;

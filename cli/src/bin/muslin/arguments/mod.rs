@@ -1,0 +1,54 @@
+//! The command line. A command with more than a few arguments has a file of its own.
+
+mod conformance;
+mod cuda;
+
+use clap::{Parser, Subcommand, ValueEnum};
+
+pub(crate) use conformance::Conformance;
+pub(crate) use cuda::{CudaCommand, Ipc};
+
+const EPILOGUE: &str = "\
+Exit status: 0 all is well; 1 a case failed; 2 it could not run.
+MUSLIN_LOG_LEVEL and MUSLIN_LOG_FILE say which log lines are written, and where.";
+
+/// Tests RDMA and GPU communication, on a simulated fabric or on a real device.
+#[derive(Parser)]
+#[command(name = "muslin", version, after_help = EPILOGUE)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// List the devices, with their ports and GIDs
+    Devices {
+        /// Whose devices to list
+        #[arg(long, value_enum, default_value_t)]
+        backend: BackendName,
+    },
+    /// Run the conformance suite
+    #[command(after_help = EPILOGUE)]
+    Conformance(Conformance),
+    /// Print a new id for MUSLIN_CLIQUE_ID, with which the ranks of one job find each other
+    CliqueId {
+        /// Where rank 0 is to listen
+        #[arg(value_name = "HOST:PORT")]
+        address: String,
+    },
+    /// Tools for CUDA kernels
+    #[command(subcommand)]
+    Cuda(CudaCommand),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub(crate) enum BackendName {
+    /// The simulator
+    #[default]
+    Sim,
+    /// This machine's devices, through libibverbs
+    Verbs,
+    /// This machine's NVIDIA GPU, with a real NIC if there is one and else a simulated one
+    Cuda,
+}
