@@ -8,7 +8,7 @@ use muslin::Backend;
 use muslin::backend::Inspect;
 use serde::{Deserialize, Serialize};
 
-use crate::kit::{Capability, Checked, Peer, Rig, Source, Stop};
+use crate::kit::{Capability, Checked, Observed, Peer, Rig, Source, Stop};
 
 /// A back end that the whole suite can run on.
 pub trait Subject: Backend<QueuePair: Inspect> {}
@@ -79,7 +79,7 @@ impl<B: Backend> Case<B> {
     /// Runs a case that has one role. Panics if it has two.
     pub fn run_alone(&self, host: &B, device: &DeviceChoice) -> Outcome {
         match &self.body {
-            Body::NoDevice(body) => body(host).into(),
+            Body::NoDevice(body) => body(host).map(|()| Observed::default()).into(),
             Body::OneRole(body) => {
                 Rig::open(host, device, None).and_then(|rig| self.play(body, &rig)).into()
             }
@@ -110,10 +110,10 @@ impl<B: Backend> Case<B> {
         played.into()
     }
 
-    fn play(&self, body: &RigBody<B>, rig: &Rig<B>) -> Checked {
+    fn play(&self, body: &RigBody<B>, rig: &Rig<B>) -> Checked<Observed> {
         match self.needs.iter().find(|need| !need.is_met_by(rig)) {
             Some(need) => Err(Stop::Skipped(format!("the device lacks {need}"))),
-            None => body(rig),
+            None => body(rig).map(|()| rig.observed.take()),
         }
     }
 }
@@ -121,8 +121,8 @@ impl<B: Backend> Case<B> {
 /// How a role, or a whole case, ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
-    /// Every check held.
-    Passed,
+    /// Every check held, with these outcomes where several are allowed.
+    Passed(Observed),
     /// The case does not apply to this device, for the reason given.
     Skipped(String),
     /// A check did not hold.
@@ -135,19 +135,26 @@ impl Outcome {
     /// The outcome of a case with two roles. It is [`Self::PeerLeft`] only if neither knows why.
     pub fn merge(requester: Self, responder: Self) -> Self {
         let weight = |outcome: &Self| match outcome {
-            Self::Passed => 0,
+            Self::Passed(_) => 0,
             Self::PeerLeft => 1,
             Self::Skipped(_) => 2,
             Self::Failed(_) => 3,
         };
-        if weight(&responder) > weight(&requester) { responder } else { requester }
+        match (requester, responder) {
+            (Self::Passed(mut observed), Self::Passed(more)) => {
+                observed.merge(more);
+                Self::Passed(observed)
+            }
+            (requester, responder) if weight(&responder) > weight(&requester) => responder,
+            (requester, _) => requester,
+        }
     }
 }
 
-impl From<Checked> for Outcome {
-    fn from(checked: Checked) -> Self {
+impl From<Checked<Observed>> for Outcome {
+    fn from(checked: Checked<Observed>) -> Self {
         match checked {
-            Ok(()) => Self::Passed,
+            Ok(observed) => Self::Passed(observed),
             Err(Stop::Skipped(reason)) => Self::Skipped(reason),
             Err(Stop::Failed(failure)) => Self::Failed(failure),
             Err(Stop::PeerLeft) => Self::PeerLeft,

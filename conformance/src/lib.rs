@@ -14,7 +14,7 @@ mod runner;
 
 pub use case::{Case, DeviceChoice, Failure, Outcome, Role, Subject};
 pub use cases::all;
-pub use kit::Capability;
+pub use kit::{Capability, Observed};
 pub use runner::{
     CaseReport, Deviations, DeviationsError, DeviceSummary, Part, Report, RoleFailure, Runner,
     Script, SetupError, Simulation, Solo, Stage, Take, Verdict,

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use muslin::prelude::*;
 use muslin::{
-    Completion, CompletionOpcode, CompletionStatus, ErrorKind, EventSubject, QueuePairAttributes,
-    QueuePairState, ReceiveRequest, RemoteAddress, SendRequest, Sge,
+    Completion, CompletionOpcode, CompletionStatus, Errno, ErrorKind, EventSubject,
+    QueuePairAttributes, QueuePairState, ReceiveRequest, RemoteAddress, SendRequest, Sge,
 };
 use muslin_protocols::{ConnectOptions, Plan, connect};
 
-use super::{Checked, Rig, Stop, ensure, equal, one_of, refused};
+use super::{Checked, Rig, Stop, ensure, equal, refused};
 
 /// One end of a connection. Its objects live until both roles have ended.
 pub(crate) struct End<'r, B: Backend> {
@@ -172,6 +172,8 @@ impl<B: Backend> End<'_, B> {
     #[track_caller]
     pub(crate) fn refuses(&self, request: SendRequest<'_>, kind: ErrorKind) -> Checked {
         let error = refused("the post", self.queue_pair.post_send(&request), kind)?;
+        // mlx5 says ENOMEM for most causes, and Soft-RoCE only for a full queue.
+        self.rig.either("the errno", error.errno(), &[Errno::EINVAL, Errno::ENOMEM])?;
         equal("the refused index", error.index(), 0)
     }
 
@@ -204,7 +206,11 @@ impl<B: Backend> End<'_, B> {
         let completion = self.rig.next_completion(queue)?;
         let status = completion.status();
         equal(&format!("the id of the next {kind} to end ({status:?})"), completion.id(), id)?;
-        one_of(&format!("the status of {kind} {id}"), status, statuses)?;
+        let check = format!("the status of {kind} {id}");
+        match statuses {
+            &[only] => equal(&check, status, only)?,
+            several => self.rig.either(&check, status, several)?,
+        }
         Ok(completion)
     }
 }

@@ -26,6 +26,7 @@
 mod builder;
 mod capability;
 mod check;
+mod choices;
 mod end;
 mod flaw;
 mod memory;
@@ -46,6 +47,7 @@ pub(crate) use builder::{Builder, DEPTH, LENGTH};
 pub use capability::Capability;
 pub(crate) use capability::{ENTRIES, INLINE};
 pub(crate) use check::{Checked, Stop, each, ensure, equal, fail, one_of, refused, same_bytes};
+pub use choices::Observed;
 pub(crate) use end::End;
 pub(crate) use flaw::Flaw;
 pub(crate) use memory::{Landed, landed, pattern};

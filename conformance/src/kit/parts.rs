@@ -1,6 +1,6 @@
 //! Whole roles that many cases share.
 
-use muslin::CompletionStatus::RemoteInvalidRequest;
+use muslin::CompletionStatus::{Flushed, RemoteInvalidRequest};
 use muslin::prelude::*;
 
 use super::{Case, Checked, Cited, End, Landed, Rig, Verb};
@@ -71,6 +71,17 @@ pub(crate) fn serves_reads<B: Backend>(rig: &Rig<B>, depth: u8) -> Checked<End<'
     let mut end = rig.build().meet()?;
     end.plan.ready_to_receive.max_dest_rd_atomic = Some(depth);
     end.ready()
+}
+
+/// Checks that the one flushed completion in `queue` is either there or gone.
+#[track_caller]
+pub(crate) fn may_be_purged<B: Backend>(
+    rig: &Rig<B>,
+    what: &str,
+    queue: &B::CompletionQueue,
+) -> Checked {
+    rig.either(what, queue.poll_one()?.map(|left| left.status()), &[None, Some(Flushed)])?;
+    rig.stays_empty(queue)
 }
 
 /// A case about the requester's end, whose peer only [`serves`].

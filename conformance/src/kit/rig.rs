@@ -12,7 +12,7 @@ use muslin::{
 };
 use muslin_protocols::ConnectOptions;
 
-use super::{Builder, Checked, End, Peer, Role, Stop, Verb, each, ensure, equal, fail};
+use super::{Builder, Checked, End, Observed, Peer, Role, Stop, Verb, each, ensure, equal, fail};
 use crate::case::DeviceChoice;
 
 /// How long to wait for what must happen. An emulated guest on a loaded machine sets the scale.
@@ -36,6 +36,7 @@ pub(crate) struct Rig<B: Backend> {
     pub(crate) device: DeviceAttributes,
     pub(crate) port_number: u8,
     pub(crate) port: PortAttributes,
+    pub(crate) observed: RefCell<Observed>,
     gid_index: Option<u8>,
     kept: RefCell<Vec<Arc<dyn Any>>>,
     peer: Option<Peer<B>>,
@@ -55,6 +56,7 @@ impl<B: Backend> Rig<B> {
             port: context.query_port(port_number)?,
             context: Arc::new(context),
             gid_index: choice.gid_index,
+            observed: RefCell::default(),
             kept: RefCell::default(),
             peer,
         })

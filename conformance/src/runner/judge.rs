@@ -19,8 +19,8 @@ pub(super) fn judge(take: &Take<Outcome>, known: Option<&Deviation>, excused: bo
         (Some(breakdown), ..) => (Verdict::Fail, breakdown.clone()),
         (_, Outcome::PeerLeft, _) => (Verdict::Fail, "the roles lost touch with each other".into()),
         (_, Outcome::Skipped(reason), _) => (Verdict::Skip, reason),
-        (_, Outcome::Passed, None) => (Verdict::Pass, String::new()),
-        (_, Outcome::Passed, Some(known)) => {
+        (_, Outcome::Passed(_), None) => (Verdict::Pass, String::new()),
+        (_, Outcome::Passed(_), Some(known)) => {
             let reason = format!("it passed, but is listed as giving {known}: remove the entry");
             (Verdict::Fail, reason)
         }

@@ -16,7 +16,7 @@ pub use device::DeviceSummary;
 pub use report::{CaseReport, Report, RoleFailure, Verdict};
 pub use stage::{Part, Script, Simulation, Solo, Stage, Take};
 
-use crate::{Case, DeviceChoice, Outcome, Role, Subject};
+use crate::{Case, DeviceChoice, Observed, Outcome, Role, Subject};
 
 /// Runs cases on one device.
 #[derive(Debug)]
@@ -79,10 +79,16 @@ impl<S: Stage<Host: Subject>> Runner<S> {
         let simulated = seeds.is_some();
         let known = self.deviations.as_ref().and_then(|deviations| deviations.get(case.name));
         let mut digest = None;
+        let mut observed = Observed::default();
         let mut weightiest = None::<CaseReport>;
         for seed in seeds.unwrap_or(0..=0) {
             let take = self.stage.play(seed, self.script(case));
             digest = take.digest.map(|next| chain(digest, next));
+            for end in &take.ends {
+                if let Some(Outcome::Passed(seen)) = end {
+                    observed.merge(seen.clone());
+                }
+            }
             // The simulator is written from the rules, so it must follow the unverified ones too.
             let judge::Judgement { verdict, reason, failures } =
                 judge::judge(&take, known, case.unverified && !simulated);
@@ -93,6 +99,7 @@ impl<S: Stage<Host: Subject>> Runner<S> {
                     reason,
                     source: case.source,
                     failures,
+                    observed: Observed::default(),
                     seed: (simulated && verdict != Verdict::Pass).then_some(seed),
                     digest: None,
                     log: if verdict == Verdict::Fail { take.log } else { String::new() },
@@ -103,7 +110,7 @@ impl<S: Stage<Host: Subject>> Runner<S> {
             }
         }
         let report = weightiest.expect("a simulation has at least one seed");
-        CaseReport { digest: digest.map(|digest| format!("{digest:016x}")), ..report }
+        CaseReport { digest: digest.map(|digest| format!("{digest:016x}")), observed, ..report }
     }
 
     fn script(&self, case: &Case<S::Host>) -> Script<S::Host, Outcome> {

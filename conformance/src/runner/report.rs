@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::DeviceSummary;
-use crate::{Failure, Role};
+use crate::{Failure, Observed, Role};
 
 pub(super) const VERSION: u32 = 1;
 
@@ -55,6 +55,9 @@ pub struct CaseReport {
     /// The checks that did not hold: at most one for each role.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<RoleFailure>,
+    /// What the device did where the case allows several outcomes.
+    #[serde(skip_serializing_if = "Observed::is_empty")]
+    pub observed: Observed,
     /// On the simulator, the seed that gave a verdict other than a pass.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seed: Option<u64>,

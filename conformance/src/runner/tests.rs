@@ -9,7 +9,7 @@ use super::*;
 use crate::Failure;
 use crate::kit::{Draft, source};
 
-use Outcome::{Passed, PeerLeft, Skipped};
+use Outcome::{PeerLeft, Skipped};
 use Verdict::{Deviation, Differs, Fail, Pass, Skip};
 
 const NAME: &str = "rc/case";
@@ -85,6 +85,10 @@ fn failed(actual: &str) -> Outcome {
     Outcome::Failed(Failure { check, expected, actual, location })
 }
 
+fn passed() -> Outcome {
+    Outcome::Passed(Observed::default())
+}
+
 fn skipped() -> Outcome {
     Skipped("the device lacks atomics".into())
 }
@@ -92,9 +96,9 @@ fn skipped() -> Outcome {
 #[test]
 fn a_case_passes_only_if_every_role_does() {
     let trial = Trial::default();
-    assert_eq!(trial.verdict(&[Passed, Passed]), Pass);
-    assert_eq!(trial.verdict(&[Passed, failed("Flushed")]), Fail);
-    assert_eq!(trial.verdict(&[Passed, PeerLeft]), Fail);
+    assert_eq!(trial.verdict(&[passed(), passed()]), Pass);
+    assert_eq!(trial.verdict(&[passed(), failed("Flushed")]), Fail);
+    assert_eq!(trial.verdict(&[passed(), PeerLeft]), Fail);
     assert_eq!(trial.verdict(&[skipped(), failed("Flushed")]), Fail);
 }
 
@@ -124,7 +128,7 @@ fn two_failing_roles_are_both_shown_with_the_log() {
 
 #[test]
 fn only_a_failure_keeps_its_log() {
-    assert_eq!(Trial::default().report(&[Passed]).log, "");
+    assert_eq!(Trial::default().report(&[passed()]).log, "");
     assert_eq!(Trial::knowing("seen = 'Flushed'").report(&[failed("Flushed")]).log, "");
 }
 
@@ -132,7 +136,7 @@ fn only_a_failure_keeps_its_log() {
 fn an_unverified_rule_excuses_a_device_and_not_the_simulator() {
     let real = Trial { unverified: true, ..Trial::default() };
     assert_eq!(real.verdict(&[failed("Flushed")]), Differs);
-    assert_eq!(real.verdict(&[Passed]), Pass);
+    assert_eq!(real.verdict(&[passed()]), Pass);
     assert_eq!(Trial { seeds: Some(0..=0), ..real }.verdict(&[failed("Flushed")]), Fail);
 }
 
@@ -158,7 +162,7 @@ fn the_known_failure_of_one_role_does_not_hide_a_new_one_of_the_other() {
 
 #[test]
 fn an_unexpected_pass_fails() {
-    let report = Trial::knowing("seen = 'Flushed'").report(&[Passed, Passed]);
+    let report = Trial::knowing("seen = 'Flushed'").report(&[passed(), passed()]);
     assert_eq!(report.result, Fail);
     assert!(report.reason.contains("remove the entry"), "{}", report.reason);
 }
@@ -178,10 +182,10 @@ fn nothing_excuses_a_breakdown() {
 fn seeds_run_up_to_the_first_that_fails() {
     let trial = Trial { seeds: Some(5..=9), ..Trial::default() };
     let (report, played) =
-        trial.run(|seed| take(&[if seed == 7 { failed("Flushed") } else { Passed }]));
+        trial.run(|seed| take(&[if seed == 7 { failed("Flushed") } else { passed() }]));
     assert_eq!((report.result, report.seed, played), (Fail, Some(7), vec![5, 6, 7]));
 
-    let (report, played) = trial.run(|seed| take(&[if seed == 6 { skipped() } else { Passed }]));
+    let (report, played) = trial.run(|seed| take(&[if seed == 6 { skipped() } else { passed() }]));
     assert_eq!((report.result, report.seed, played.len()), (Skip, Some(6), 5));
 }
 
@@ -189,7 +193,7 @@ fn seeds_run_up_to_the_first_that_fails() {
 fn the_digest_covers_every_seed_in_order() {
     let trial = Trial { seeds: Some(0..=2), ..Trial::default() };
     let digest = |digests: [u64; 3]| {
-        let answer = |seed| Take { digest: Some(digests[seed as usize]), ..take(&[Passed]) };
+        let answer = |seed| Take { digest: Some(digests[seed as usize]), ..take(&[passed()]) };
         trial.run(answer).0.digest.unwrap()
     };
     for other in [[9, 2, 3], [1, 9, 3], [1, 2, 9], [2, 1, 3]] {
@@ -207,4 +211,13 @@ fn soft_roce_is_known_by_its_numbers_and_not_by_its_name() {
     };
     assert!(has_deviations("storage_net", 0xff_ffff));
     assert!(!has_deviations("rxe0", 0x2c9));
+}
+
+#[test]
+fn what_each_role_observed_is_reported() {
+    let saw = |seen: &str| {
+        Outcome::Passed(Observed([("the status".into(), [seen.into()].into())].into()))
+    };
+    let report = Trial::default().report(&[saw("Success"), saw("Flushed")]);
+    assert_eq!(Vec::from_iter(&report.observed.0["the status"]), ["Flushed", "Success"]);
 }

@@ -19,7 +19,7 @@ cases!("qp":
     absurd_inline_size_is_refused,
     can_be_destroyed_in_any_state,
     destroying_completes_nothing,
-    destroying_purges_unpolled_completions,
+    destroying_may_purge_unpolled_completions,
     keeps_its_domain_busy,
     outlives_the_handles_of_its_parents,
 );
@@ -116,14 +116,14 @@ fn destroying_completes_nothing<B: Backend>(case: Draft<B>) -> Case<B> {
     })
 }
 
-fn destroying_purges_unpolled_completions<B: Backend>(case: Draft<B>) -> Case<B> {
-    case.citing(source::MLX5).alone(|rig| {
+fn destroying_may_purge_unpolled_completions<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::PROVIDERS).alone(|rig| {
         let end = rig.build().in_state(Init)?;
         end.flush_receives(2)?;
         end.receive_ends(0, &[CompletionStatus::Flushed])?;
         rig.linger();
         rig.take_back(end.queue_pair).destroy()?;
-        rig.stays_empty(&end.receives)
+        may_be_purged(rig, "an unpolled completion after a destroy", &end.receives)
     })
 }
 

@@ -21,7 +21,7 @@ cases!("qp":
     refused_move_changes_nothing,
     unknown_port_is_refused,
     unknown_mtu_is_refused,
-    timeout_over_31_is_refused,
+    timeout_over_31_may_be_refused,
     starting_more_reads_than_the_limit_is_refused,
     serving_more_reads_than_the_limit_is_refused,
     roce_path_needs_a_global_route,
@@ -161,9 +161,14 @@ fn unknown_mtu_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
     })
 }
 
-fn timeout_over_31_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
-    case.citing(source::RXE)
-        .alone(|rig| refuses(rig, ReadyToReceive, ReadyToSend, |step| step.timeout(32)))
+fn timeout_over_31_may_be_refused<B: Backend>(case: Draft<B>) -> Case<B> {
+    // Soft-RoCE checks it. The core does not, so another driver may keep its low 5 bits.
+    case.citing(source::LINUX_CORE).alone(|rig| {
+        let end = rig.build().in_state(ReadyToReceive)?;
+        let moved = end.queue_pair.modify(&end.step_to(ReadyToSend).timeout(32));
+        let moved = rig.may_refuse("a timeout over 31", moved, ErrorKind::InvalidArgument)?;
+        end.is_in(if moved.is_ok() { ReadyToSend } else { ReadyToReceive })
+    })
 }
 
 fn depth_over(limit: u32) -> Checked<u8> {

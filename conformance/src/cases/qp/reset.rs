@@ -8,7 +8,7 @@ use crate::kit::*;
 cases!("qp":
     reset_completes_no_receive,
     reset_completes_no_send,
-    reset_purges_unpolled_completions,
+    reset_may_purge_unpolled_completions,
     reset_empties_the_receive_queue,
     reset_empties_the_send_queue,
     can_be_connected_again_after_an_error,
@@ -35,14 +35,14 @@ fn reset_completes_no_send<B: Backend>(case: Draft<B>) -> Case<B> {
         .responder(serves)
 }
 
-fn reset_purges_unpolled_completions<B: Backend>(case: Draft<B>) -> Case<B> {
-    case.citing(source::MLX5).alone(|rig| {
+fn reset_may_purge_unpolled_completions<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::PROVIDERS).alone(|rig| {
         let end = rig.build().in_state(Init)?;
         end.flush_receives(2)?;
         end.receive_ends(0, &[Flushed])?;
         rig.linger();
         end.enter(Reset)?;
-        end.stays_quiet()
+        may_be_purged(rig, "an unpolled completion after a reset", &end.receives)
     })
 }
 

@@ -1,8 +1,10 @@
 //! Requests whose own entries are wrong, alone or together with a second fault.
 
-use muslin::CompletionStatus::{LocalLength, LocalProtection, RemoteAccess, RemoteInvalidRequest};
+use muslin::CompletionStatus::{
+    LocalLength, LocalProtection, RemoteAccess, RemoteInvalidRequest, Success,
+};
 use muslin::QueuePairState::{Error, ReadyToSend};
-use muslin::{Access, CompletionStatus, SendRequest};
+use muslin::{Access, CompletionStatus, ErrorKind, SendRequest};
 
 use crate::kit::*;
 
@@ -11,8 +13,8 @@ cases!("rc":
     bad_source_stops_the_requester_and_sends_nothing,
     bad_destination_is_a_local_protection_error,
     destination_needs_local_write,
-    atomic_with_a_short_entry_is_a_local_length_error,
-    atomic_with_a_long_entry_is_a_local_length_error,
+    atomic_with_a_short_entry_stays_inside_it,
+    atomic_with_a_long_entry_stays_inside_it,
     bad_local_key_wins_over_a_bad_remote_key_on_a_write,
     bad_remote_key_wins_over_a_bad_local_key_on_a_fetch,
     misalignment_wins_over_bad_keys,
@@ -79,17 +81,28 @@ fn destination_needs_local_write<B: Backend>(case: Draft<B>) -> Case<B> {
     spares_responder(case, Verb::FETCHES, flaws, |end, bad| end.fails(bad, LocalProtection))
 }
 
+/// rdma-unit-test expects a length error, and lists mlx5 as lenient. Soft-RoCE refuses a short one.
 fn atomic_with_an_entry_of<B: Backend>(case: Draft<B>, length: usize) -> Case<B> {
-    harmless(case.citing(source::UNIT_TEST).needs(&[Capability::Atomics]), move |end| {
-        end.fails(Verb::FetchAdd.request(end.entry(0, length), end.remote(0)), LocalLength)
+    served(case.citing(source::UNIT_TEST).needs(&[Capability::Atomics]), move |end| {
+        let request = Verb::FetchAdd.request(end.entry(0, length), end.remote(0)).signaled();
+        let posted = end.queue_pair.post_send(&request);
+        if end.rig.may_refuse("the post", posted, ErrorKind::InvalidArgument)?.is_ok() {
+            let status = end.rig.next_completion(&end.sends)?.status();
+            end.rig.either("the status", status, &[LocalLength, Success])?;
+            if status == Success {
+                return end.holds(&[landed(0, 0, length.min(8))]);
+            }
+            end.reaches(Error)?;
+        }
+        end.is_untouched()
     })
 }
 
-fn atomic_with_a_short_entry_is_a_local_length_error<B: Backend>(case: Draft<B>) -> Case<B> {
+fn atomic_with_a_short_entry_stays_inside_it<B: Backend>(case: Draft<B>) -> Case<B> {
     atomic_with_an_entry_of(case, 7)
 }
 
-fn atomic_with_a_long_entry_is_a_local_length_error<B: Backend>(case: Draft<B>) -> Case<B> {
+fn atomic_with_a_long_entry_stays_inside_it<B: Backend>(case: Draft<B>) -> Case<B> {
     atomic_with_an_entry_of(case, 9)
 }
 

@@ -178,7 +178,7 @@ fn reads_beyond_the_peers_depth_succeed_or_are_invalid<B: Backend>(case: Draft<B
             for id in 0..8 {
                 let completion = rig.next_completion(&end.sends)?;
                 equal("the id", completion.id(), id)?;
-                one_of("the status", completion.status(), allowed)?;
+                rig.either("the status", completion.status(), allowed)?;
                 match completion.status() {
                     Success => end.includes(landed(512 * id as usize, 512 * id as usize, 512))?,
                     _ => allowed = &[Flushed],

@@ -109,7 +109,7 @@ fn psn_behind_the_expected_is_not_executed<B: Backend>(case: Draft<B>) -> Case<B
     starting_at(case.citing(source::SPECIFICATION), 900, |end| {
         // The responder takes it for a duplicate, and its acknowledgement may pass for a real one.
         end.post(end.word_write(0).signaled())?;
-        one_of(
+        end.rig.either(
             "the status",
             end.rig.next_completion(&end.sends)?.status(),
             &[RetryExceeded, Success],

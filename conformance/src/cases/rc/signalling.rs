@@ -9,10 +9,10 @@ cases!("rc":
     unsignalled_failure_has_a_completion,
     signal_all_completes_every_request,
     later_completion_covers_an_unsignalled_read,
-    unsignalled_requests_fill_the_send_queue,
-    send_slot_is_held_until_its_completion_is_polled,
+    unsignalled_requests_may_fill_the_send_queue,
+    send_slot_may_be_held_until_its_completion_is_polled,
     polled_completion_frees_every_slot_before_it,
-    receive_slot_is_held_until_its_completion_is_polled,
+    receive_slot_may_be_held_until_its_completion_is_polled,
     polled_receive_frees_its_slot,
 );
 
@@ -22,14 +22,17 @@ fn fill<B: Backend>(end: &End<'_, B>, signaled: bool) -> Checked {
     end.post(end.word_write(1).signaled_if(signaled))
 }
 
-fn stays_full<B: Backend>(case: Draft<B>, signaled: bool) -> Case<B> {
-    case.citing(source::MLX5)
+/// mlx5 frees a slot when a completion is polled, and Soft-RoCE when its request has finished.
+fn may_stay_full<B: Backend>(case: Draft<B>, signaled: bool) -> Case<B> {
+    case.citing(source::PROVIDERS)
         .requester(move |rig| {
             let end = rig.link()?;
             fill(&end, signaled)?;
             rig.sync()?;
             rig.linger();
-            end.refuses(end.word_write(2), ErrorKind::QueueFull)
+            let posted = end.queue_pair.post_send(&end.word_write(2));
+            let what = "a send behind a full queue of finished requests";
+            rig.may_refuse(what, posted, ErrorKind::QueueFull).map(drop)
         })
         .responder(|rig| {
             rig.link()?.sees_word(1)?;
@@ -78,12 +81,12 @@ fn later_completion_covers_an_unsignalled_read<B: Backend>(case: Draft<B>) -> Ca
     })
 }
 
-fn unsignalled_requests_fill_the_send_queue<B: Backend>(case: Draft<B>) -> Case<B> {
-    stays_full(case, false)
+fn unsignalled_requests_may_fill_the_send_queue<B: Backend>(case: Draft<B>) -> Case<B> {
+    may_stay_full(case, false)
 }
 
-fn send_slot_is_held_until_its_completion_is_polled<B: Backend>(case: Draft<B>) -> Case<B> {
-    stays_full(case, true)
+fn send_slot_may_be_held_until_its_completion_is_polled<B: Backend>(case: Draft<B>) -> Case<B> {
+    may_stay_full(case, true)
 }
 
 fn polled_completion_frees_every_slot_before_it<B: Backend>(case: Draft<B>) -> Case<B> {
@@ -104,11 +107,12 @@ fn full_but_for_a_message<B: Backend>(rig: &Rig<B>) -> Checked<End<'_, B>> {
     Ok(end)
 }
 
-fn receive_slot_is_held_until_its_completion_is_polled<B: Backend>(case: Draft<B>) -> Case<B> {
-    case.citing(source::MLX5).requester(sends_words(1)).responder(|rig| {
+fn receive_slot_may_be_held_until_its_completion_is_polled<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::PROVIDERS).requester(sends_words(1)).responder(|rig| {
         let end = full_but_for_a_message(rig)?;
         let posted = end.queue_pair.post_receive(&ReceiveRequest::scatter(&[]));
-        refused("a further receive", posted, ErrorKind::QueueFull).map(drop)
+        rig.may_refuse("a receive in the slot of an unpolled one", posted, ErrorKind::QueueFull)
+            .map(drop)
     })
 }
 
