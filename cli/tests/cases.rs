@@ -15,7 +15,7 @@ const SEEDS: RangeInclusive<u64> = 0..=4;
 fn main() -> ExitCode {
     let trials = all().into_iter().map(|case| {
         Trial::test(format!("sim::{}", case.name), move || {
-            Profile::NAMES.iter().try_for_each(|name| simulate(&case, name))
+            ["strict", "typical"].iter().try_for_each(|name| simulate(&case, name))
         })
     });
     #[cfg(feature = "verbs")]

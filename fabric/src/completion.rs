@@ -9,7 +9,7 @@ use muslin::{
 
 use crate::agenda::Event;
 use crate::checker::Tag;
-use crate::device::{require, require_unused};
+use crate::device::{require, require_room, require_unused};
 use crate::hardware::Hardware;
 use crate::observe::Observation;
 use crate::queue_pair::Slot;
@@ -74,11 +74,14 @@ impl Fabric {
     ) -> Result<(QueueId, CompletionQueueId, u32), Errno> {
         let hardware = &mut self.hardware;
         let limits = &hardware.profile.limits;
-        require((1..=limits.max_cqe).contains(&size) && vector < limits.completion_vectors)?;
+        require((1..=limits.max_cqe).contains(&size) && vector < limits.num_comp_vectors)?;
         require(channel.is_none_or(|channel| hardware.channels[channel].context == context))?;
         let nic = hardware.contexts[context].nic;
         hardware.admit(nic, ControlCall::CreateCompletionQueue)?;
-        hardware.require_room(hardware.nics[nic.index()].queue_count as usize)?;
+        require_room(
+            hardware.nics[nic.index()].queue_count as usize,
+            hardware.profile.limits.max_cq,
+        )?;
 
         let capacity = hardware.profile.queue_size(size, hardware.profile.limits.max_cqe);
         let name = CompletionQueueId(hardware.contexts[context].queues_created);

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use muslin::{
     AsyncEvent, DeviceAttributes, Errno, EventKind, EventSubject, GidEntry, GidType, LinkLayer,
-    Mtu, PortAttributes, PortState,
+    PortAttributes, PortState,
 };
 use rustc_hash::FxHashMap;
 
@@ -13,7 +13,7 @@ use crate::hardware::Hardware;
 use crate::memory::Regions;
 use crate::observe::Observation;
 use crate::packet::Packet;
-use crate::{ControlCall, Fabric, Health, NicId, Notice, QueuePairId};
+use crate::{ControlCall, Fabric, Health, NicId, Notice, Profile, QueuePairId};
 
 slotmap::new_key_type! {
     pub struct ContextId;
@@ -69,19 +69,22 @@ impl Fabric {
     }
 
     pub fn query_device(&self, nic: NicId) -> DeviceAttributes {
-        let limits = &self.profile().limits;
+        let Profile { device: identity, limits, .. } = self.profile();
         let mut device = DeviceAttributes::default();
-        device.firmware = self.profile().name.to_owned();
+        device.firmware = identity.firmware.clone();
+        (device.vendor_id, device.vendor_part_id) = (identity.vendor_id, identity.vendor_part_id);
         device.guid = nic.guid();
         device.port_count = PORT;
-        device.completion_vectors = limits.completion_vectors;
-        device.atomics = true;
+        device.completion_vectors = limits.num_comp_vectors;
+        device.atomics = identity.atomics;
         device.max_mr_size = limits.max_mr_size;
-        [device.max_mr, device.max_pd, device.max_cq, device.max_qp] = [limits.max_objects; 4];
+        (device.max_mr, device.max_pd) = (limits.max_mr, limits.max_pd);
+        (device.max_cq, device.max_qp) = (limits.max_cq, limits.max_qp);
         device.max_cqe = limits.max_cqe;
         device.max_qp_wr = limits.max_qp_wr;
-        [device.max_sge, device.max_sge_rd] = [limits.max_sge; 2];
-        [device.max_qp_rd_atom, device.max_qp_init_rd_atom] = [limits.max_rd_atomic.into(); 2];
+        (device.max_sge, device.max_sge_rd) = (limits.max_sge, limits.max_sge_rd);
+        device.max_qp_rd_atom = limits.max_qp_rd_atom.into();
+        device.max_qp_init_rd_atom = limits.max_qp_init_rd_atom.into();
         device
     }
 
@@ -91,8 +94,9 @@ impl Fabric {
         attributes.state =
             if self.health(nic).port_down { PortState::Down } else { PortState::Active };
         attributes.link_layer = LinkLayer::Ethernet;
-        [attributes.max_mtu, attributes.active_mtu] = [Mtu::Bytes4096; 2];
-        attributes.max_message_size = self.profile().limits.max_message_size;
+        let limits = &self.profile().limits;
+        (attributes.max_mtu, attributes.active_mtu) = (limits.max_mtu.0, limits.active_mtu.0);
+        attributes.max_message_size = limits.max_msg_sz;
         attributes.gid_table_length = GID_TABLE_LENGTH;
         attributes.pkey_table_length = 1;
         Ok(attributes)
@@ -121,7 +125,10 @@ impl Fabric {
         let hardware = &mut self.hardware;
         let nic = hardware.contexts[context].nic;
         hardware.admit(nic, ControlCall::CreateProtectionDomain)?;
-        hardware.require_room(hardware.nics[nic.index()].domain_count as usize)?;
+        require_room(
+            hardware.nics[nic.index()].domain_count as usize,
+            hardware.profile.limits.max_pd,
+        )?;
         hardware.nics[nic.index()].domain_count += 1;
         Ok(hardware.domains.insert(Domain { nic, context, users: 0 }))
     }
@@ -156,11 +163,11 @@ impl Hardware {
     pub(crate) fn forget_events(&mut self, context: ContextId, subject: EventSubject) {
         self.contexts[context].events.retain(|event| event.subject != subject);
     }
+}
 
-    /// Checks that a NIC with `count` objects of one kind can have another.
-    pub(crate) fn require_room(&self, count: usize) -> Result<(), Errno> {
-        if count < self.profile.limits.max_objects as usize { Ok(()) } else { Err(Errno::ENOMEM) }
-    }
+/// Checks that a NIC with `count` objects of one kind can have another.
+pub(crate) fn require_room(count: usize, limit: u32) -> Result<(), Errno> {
+    if count < limit as usize { Ok(()) } else { Err(Errno::ENOMEM) }
 }
 
 pub(crate) fn require(valid: bool) -> Result<(), Errno> {

@@ -69,6 +69,6 @@ impl Hardware {
 
     /// A seeded delay in nanoseconds, or none on a prompt device.
     pub(crate) fn hesitation(&self, rng: &mut Rng, usual: u32) -> u64 {
-        if self.profile.erratic_timing { rng.delay(usual) } else { 0 }
+        if self.profile.choices.erratic_timing { rng.delay(usual) } else { 0 }
     }
 }

@@ -7,7 +7,7 @@ use muslin::{Access, Errno, LocalKey, RemoteKey, Sge};
 use rustc_hash::FxHashMap;
 
 use crate::checker::Tag;
-use crate::device::require;
+use crate::device::{require, require_room};
 use crate::hardware::Hardware;
 use crate::observe::Observation;
 use crate::packet::Extent;
@@ -33,17 +33,18 @@ const INDEX_MASK: u32 = 0xff_ffff;
 pub(crate) enum Order {
     /// Before it is acknowledged.
     Plain,
-    /// Perhaps after that, but before any later request of its queue pair takes effect.
-    Gpu,
+    /// Perhaps after that, but before any later request of its queue pair takes effect. GPU memory
+    /// is like this, and with `late_placement` all memory is.
+    Late,
     /// Before a later read or atomic runs, or a receive completes.
     Relaxed,
 }
 
 impl Order {
-    pub(crate) fn of(access: Access, is_gpu_memory: bool) -> Self {
-        match (access.contains(Access::RELAXED_ORDERING), is_gpu_memory) {
+    pub(crate) fn of(access: Access, lands_late: bool) -> Self {
+        match (access.contains(Access::RELAXED_ORDERING), lands_late) {
             (true, _) => Self::Relaxed,
-            (false, true) => Self::Gpu,
+            (false, true) => Self::Late,
             (false, false) => Self::Plain,
         }
     }
@@ -150,13 +151,17 @@ impl Fabric {
         require((1..=hardware.profile.limits.max_mr_size).contains(&length))?;
         let nic = hardware.domains[domain].nic;
         hardware.admit(nic, ControlCall::Register)?;
-        hardware.require_room(hardware.nics[nic.index()].regions.by_index.len())?;
+        require_room(
+            hardware.nics[nic.index()].regions.by_index.len(),
+            hardware.profile.limits.max_mr,
+        )?;
 
         let regions = &mut hardware.nics[nic.index()].regions;
         let index = take_free_number(&mut regions.next_index, &regions.by_index);
-        let remote_tag = if hardware.profile.distinct_keys { REMOTE_TAG } else { LOCAL_TAG };
+        let remote_tag =
+            if hardware.profile.choices.distinct_keys { REMOTE_TAG } else { LOCAL_TAG };
         let remote_key = RemoteKey(index << 8 | remote_tag);
-        let order = Order::of(access, false);
+        let order = Order::of(access, hardware.profile.choices.late_placement);
         let region = Region { domain, address, length, access, order, remote_key, memory };
         regions.by_index.insert(index, region);
         hardware.domains[domain].users += 1;

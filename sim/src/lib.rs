@@ -43,7 +43,7 @@ pub use fault::{Fault, FaultKind, FaultPlan, Faults, Outage, Packet};
 pub use finding::{Finding, Place};
 pub use host::{LogBridge, SimHost};
 pub use muslin_fabric::{ControlCall, Rule};
-pub use profile::Profile;
+pub use profile::{Profile, ProfileError};
 pub use schedule::Schedule;
 pub use store::Store;
 pub use trace::Trace;

@@ -9,7 +9,7 @@ fn bad_arguments_are_named() {
     for (arguments, words) in [
         ("", "Usage"),
         ("conformance --backend paper", "possible values: sim, verbs"),
-        ("conformance --profile lax", "possible values: strict, typical"),
+        ("conformance --profile lax", "the names are strict, typical, rxe"),
         ("conformance --seeds 0", "--seeds"),
         ("conformance --seed 18446744073709551615 --seeds 2", "past the last seed"),
         ("conformance --backend verbs --seed 1", "--seed is for the simulator"),

@@ -47,7 +47,7 @@ impl Checker {
                 .for_each(|(_, mark)| released.join(&mark.released));
         }
         if let Some(shadow) = self.regions.get_mut(&span.region()).filter(|_| span.length > 0) {
-            if shadow.puts.is_some() {
+            if shadow.puts.is_some() || self.places_late {
                 request.life.reaches_gpu.set(true);
             }
             let origin = span.address.wrapping_sub(offset.into());

@@ -104,7 +104,10 @@ fn race(
         " (another thread has polled it: pass the word through the host's mutex or channel)"
     } else if claim.role == Role::Write && request.is_known(Fact::Landed, knowledge) {
         match shadow.order {
-            Order::Gpu => " (in GPU memory, its completion does not show that)",
+            Order::Late if shadow.puts.is_none() => {
+                " (with late placement, its completion does not show that)"
+            }
+            Order::Late => " (in GPU memory, its completion does not show that)",
             _ => " (with relaxed ordering, neither its completion nor a later write shows that)",
         }
     } else if claim.role == Role::Read && request.is_known(Fact::Received, knowledge) {

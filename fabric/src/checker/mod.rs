@@ -43,6 +43,7 @@ pub(crate) use request::Tag;
 #[derive(Default)]
 pub(crate) struct Checker {
     places_in_order: bool,
+    places_late: bool,
     /// Whether a kernel may be at work. Plain verbs pay for none of its rules.
     has_gpu_memory: bool,
     /// That of the thread which is running.
@@ -66,7 +67,12 @@ impl Checker {
     pub(crate) fn observe(&mut self, caller: Option<Caller>, seen: &Observation<'_>) {
         match *seen {
             Observation::Registered { nic, local, remote, address, length, access } => {
-                let shadow = Shadow::new((local, remote), address..address + length, access);
+                let shadow = Shadow::new(
+                    (local, remote),
+                    address..address + length,
+                    access,
+                    self.places_late,
+                );
                 self.regions.insert((nic, local.0 >> 8), shadow);
             }
             Observation::Deregistered { nic, key } => self.on_deregistered(caller, nic, key),
@@ -178,9 +184,10 @@ impl Checker {
 impl Fabric {
     /// Turns the checker on. It must see every object from its creation.
     pub fn start_checking(&mut self) {
-        let places_in_order = !self.profile().reorders_placement;
+        let places_in_order = !self.profile().choices.reorders_placement;
+        let places_late = self.profile().choices.late_placement;
         self.hardware.observers.checker =
-            Some(Box::new(Checker { places_in_order, ..Checker::default() }));
+            Some(Box::new(Checker { places_in_order, places_late, ..Checker::default() }));
     }
 
     pub fn stop_checking(&mut self) {

@@ -103,7 +103,7 @@ impl Request {
             || self.is_known(Fact::Flushed, knowledge)
             || match order {
                 Order::Plain => self.is_known(Fact::Landed, knowledge),
-                Order::Gpu => self.is_known(Fact::Seen, knowledge),
+                Order::Late => self.is_known(Fact::Seen, knowledge),
                 Order::Relaxed => false,
             }
             || self.is_witnessed(knowledge, bytes)

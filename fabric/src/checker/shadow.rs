@@ -67,13 +67,18 @@ impl Span {
 }
 
 impl Shadow {
-    pub(super) fn new(keys: (LocalKey, RemoteKey), extent: Range<u64>, access: Access) -> Self {
+    pub(super) fn new(
+        keys: (LocalKey, RemoteKey),
+        extent: Range<u64>,
+        access: Access,
+        lands_late: bool,
+    ) -> Self {
         Self {
             key: keys.0,
             remote_key: keys.1,
             extent,
             access,
-            order: Order::of(access, false),
+            order: Order::of(access, lands_late),
             puts: None,
             deregistered_by: Rc::default(),
             is_exposed: access.intersects(Access::FULL - Access::LOCAL_WRITE),

@@ -126,10 +126,12 @@ impl QueuePair {
 
     /// A count of N allows N + 1 attempts.
     pub(super) fn retry(&mut self, hardware: &mut Hardware) {
+        let is_endless = hardware.profile.departures.endless_retry_count_7
+            && self.attributes.retry_count == Some(7);
         if Some(self.requester.retries_spent) >= self.attributes.retry_count {
             return self.fail_oldest(hardware, CompletionStatus::RetryExceeded);
         }
-        self.requester.retries_spent += 1;
+        self.requester.retries_spent += u8::from(!is_endless);
         self.requester.go_back();
         self.timers.stop(TimerKind::Acknowledge);
         self.ring_doorbell(hardware);
@@ -173,7 +175,8 @@ impl QueuePair {
         match self.attributes.timeout {
             Some(code @ 1..) if self.requester.unacknowledged < self.requester.next => {
                 let nominal = (4096 << code).max(ACK_TIMEOUT_MIN_NS);
-                let slack = if hardware.profile.erratic_timing { self.timer_slack } else { 0 };
+                let slack =
+                    if hardware.profile.choices.erratic_timing { self.timer_slack } else { 0 };
                 let timeout = nominal + nominal / 4 * u64::from(slack);
                 self.timers.start(&mut hardware.agenda, TimerKind::Acknowledge, timeout);
             }

@@ -27,7 +27,7 @@ use muslin::{
 
 use crate::address::Address;
 use crate::agenda::{TimerKind, Timers};
-use crate::device::{Domain, require};
+use crate::device::{Domain, require, require_room};
 use crate::hardware::Hardware;
 use crate::memory::{Scope, take_free_number};
 use crate::observe::{Observation, Pair};
@@ -92,7 +92,10 @@ impl Fabric {
         let queues = [spec.send_completions, spec.receive_completions];
         require(queues.iter().all(|queue| hardware.queues[*queue].context == context))?;
         hardware.admit(nic_id, ControlCall::CreateQueuePair)?;
-        hardware.require_room(hardware.nics[nic_id.index()].queue_pairs.len())?;
+        require_room(
+            hardware.nics[nic_id.index()].queue_pairs.len(),
+            hardware.profile.limits.max_qp,
+        )?;
 
         let nic = &mut hardware.nics[nic_id.index()];
         let number = take_free_number(&mut nic.next_queue_pair, &nic.queue_pairs);

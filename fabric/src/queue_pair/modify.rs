@@ -59,14 +59,15 @@ fn check_values(profile: &Profile, changes: &QueuePairAttributes) -> Result<(), 
     let at_most = |value: Option<u8>, max| require(value <= Some(max));
     require(changes.port.is_none_or(|port| port == PORT))?;
     require(changes.pkey_index.is_none_or(|index| index == 0))?;
-    require(changes.path_mtu.is_none_or(|mtu| mtu.bytes() > 0))?;
+    let mtus = 1..=profile.limits.max_mtu.0.bytes();
+    require(changes.path_mtu.is_none_or(|mtu| mtus.contains(&mtu.bytes())))?;
     require(changes.destination.is_none_or(|number| number.0 < 1 << 24))?;
     at_most(changes.timeout, 31)?;
     at_most(changes.min_rnr_timer, 31)?;
     at_most(changes.retry_count, 7)?;
     at_most(changes.rnr_retry, 7)?;
-    at_most(changes.max_rd_atomic, profile.limits.max_rd_atomic)?;
-    at_most(changes.max_dest_rd_atomic, profile.limits.max_rd_atomic)?;
+    at_most(changes.max_rd_atomic, profile.limits.max_qp_init_rd_atom)?;
+    at_most(changes.max_dest_rd_atomic, profile.limits.max_qp_rd_atom)?;
     changes.path.map_or(Ok(()), check_path)
 }
 

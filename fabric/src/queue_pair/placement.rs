@@ -4,7 +4,7 @@
 //! before it is acknowledged, so only a reader that polls inside the write can tell. Those for a
 //! region with relaxed ordering may outlast the acknowledgement and later writes, but never a
 //! receive's completion, a read or an atomic. Those for GPU memory may outlast the acknowledgement
-//! too, but no later request.
+//! too, but no later request. With `late_placement`, host memory is like GPU memory.
 
 use muslin::Access;
 
@@ -28,8 +28,8 @@ pub(super) struct Placements {
     held: Vec<Held>,
     /// Whether any of them is for a region with ordinary ordering.
     holds_ordered: bool,
-    /// Whether any is for GPU memory, and whether a later write has begun since.
-    holds_gpu: bool,
+    /// Whether any may land late, and whether a later write has begun since.
+    holds_late: bool,
     is_followed: bool,
     /// The last packet of a write that waits for them, and the receive that it will complete.
     finishing: Option<(u32, Option<Arrival>)>,
@@ -64,12 +64,13 @@ impl QueuePair {
         let order = hardware.remote(self.scope, rest, Access::REMOTE_WRITE)?.order();
         let here = Extent { length: bytes.len() as u32, ..rest };
         let placements = &mut self.responder.placements;
-        placements.is_followed |= part.first && placements.holds_gpu;
-        let may_hold = hardware.profile.reorders_placement
+        placements.is_followed |= part.first && placements.holds_late;
+        let choices = &hardware.profile.choices;
+        let may_hold = (choices.reorders_placement || choices.late_placement)
             && (order != Order::Plain || !part.last)
             && placements.held.len() < HELD_MAX;
         if !may_hold || self.rng.coin() {
-            if placements.is_followed {
+            if placements.is_followed || (choices.late_placement && !choices.reorders_placement) {
                 self.place_held(hardware);
             }
             return hardware.place(self.scope, here, Access::REMOTE_WRITE, piece, bytes);
@@ -83,7 +84,7 @@ impl QueuePair {
             tag: piece.tag.clone(),
             offset: piece.offset,
         });
-        placements.holds_gpu |= order == Order::Gpu;
+        placements.holds_late |= order == Order::Late;
         let first_ordered =
             order == Order::Plain && !std::mem::replace(&mut placements.holds_ordered, true);
         if first_ordered || !self.timers.is_running(TimerKind::Settle) {
@@ -132,7 +133,7 @@ impl QueuePair {
             return;
         }
         placements.holds_ordered = false;
-        (placements.holds_gpu, placements.is_followed) = (false, false);
+        (placements.holds_late, placements.is_followed) = (false, false);
         hardware.nics[self.scope.nic.index()].unsettled.retain(|id| *id != self.id);
         for Held { extent, bytes, tag, offset } in placements.held.drain(..) {
             let piece = Piece { tag: &tag, offset, is_result: false };

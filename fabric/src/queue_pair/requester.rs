@@ -141,7 +141,7 @@ impl QueuePair {
     fn check_locally(&self, hardware: &Hardware, work: &SendWork) -> Result<(), CompletionStatus> {
         let length_is_valid = match work.operation {
             Operation::CompareSwap { .. } | Operation::FetchAdd { .. } => work.length == 8,
-            _ => work.length <= hardware.profile.limits.max_message_size.into(),
+            _ => work.length <= hardware.profile.limits.max_msg_sz.into(),
         };
         if !length_is_valid {
             return Err(CompletionStatus::LocalLength);

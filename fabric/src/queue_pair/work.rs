@@ -229,7 +229,7 @@ impl QueuePair {
             _ => CompletionOpcode::Send,
         };
         let mut completion = self.completion(hardware, work.id, status, opcode, work.length as u32);
-        if hardware.profile.junk_in_undefined_fields && !work.operation.fetches() {
+        if hardware.profile.choices.junk_in_undefined_fields && !work.operation.fetches() {
             completion.byte_len = self.rng.draw() as u32;
         }
         let entry = Entry {
@@ -269,7 +269,7 @@ impl QueuePair {
                 (0, 0) => return,
                 (0, _) => false,
                 (_, 0) => true,
-                _ => !hardware.profile.erratic_timing || self.rng.coin(),
+                _ => !hardware.profile.choices.erratic_timing || self.rng.coin(),
             };
             if sends_next {
                 self.finish_send(hardware, CompletionStatus::Flushed);
@@ -305,7 +305,8 @@ impl QueuePair {
             qp_num: self.number.0,
             ..RawCompletion::default()
         };
-        if status != CompletionStatus::Success && hardware.profile.junk_in_undefined_fields {
+        if status != CompletionStatus::Success && hardware.profile.choices.junk_in_undefined_fields
+        {
             // Junk that looks valid is the kind that gets believed.
             let opcodes = CompletionOpcode::ALL;
             completion.opcode = opcodes[self.rng.below(opcodes.len() as u64) as usize].code();

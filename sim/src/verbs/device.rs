@@ -9,25 +9,27 @@ use super::Opened;
 use super::context::Context;
 use crate::SimHost;
 
-pub(super) const NAME: &str = "muslin0";
-
 /// A simulated NIC.
 #[derive(Clone, Debug)]
-pub struct Device(SimHost);
+pub struct Device {
+    host: SimHost,
+    name: Arc<str>,
+}
 
 impl Device {
     pub(super) fn new(host: SimHost) -> Self {
-        Self(host)
+        let name = host.world.with(|state| state.fabric.profile().device.name.0.clone());
+        Self { host, name }
     }
 }
 
 impl DeviceInfo for Device {
     fn name(&self) -> &str {
-        NAME
+        &self.name
     }
 
     fn guid(&self) -> Guid {
-        self.0.nic().guid()
+        self.host.nic().guid()
     }
 
     fn transport_type(&self) -> TransportType {
@@ -37,8 +39,8 @@ impl DeviceInfo for Device {
 
 impl muslin::Device<SimHost> for Device {
     fn open(&self) -> Result<Context, OpenDeviceError> {
-        let (world, nic) = (self.0.world, self.0.nic());
-        let reporter = Reporter::new(self.0.log().clone(), Some(NAME.into()));
+        let (world, nic) = (self.host.world, self.host.nic());
+        let reporter = Reporter::new(self.host.log().clone(), Some(self.name().into()));
         let id = match world.call(|state| state.require_alive().map(|()| state.fabric.open(nic))) {
             Ok(id) => id,
             Err(errno) => return Err(reporter.failed(Call::OpenDevice, errno).into()),

@@ -1,10 +1,9 @@
 //! The arguments of `muslin conformance`.
 
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
 use muslin_sim::Profile;
 
@@ -48,14 +47,18 @@ struct Simulator {
     /// Run each case under N seeds in a row [default: 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=u64::MAX))]
     seeds: Option<u64>,
-    /// How the NIC behaves where it has a choice [default: strict]
-    #[arg(long, value_name = "NAME", value_parser = profile_parser())]
+    /// The kind of NIC: strict, typical, rxe or a file [default: strict]
+    #[arg(long, value_name = "NAME|FILE", value_parser = find_profile)]
     profile: Option<Profile>,
 }
 
-fn profile_parser() -> impl TypedValueParser<Value = Profile> {
-    PossibleValuesParser::new(Profile::NAMES)
-        .map(|name| Profile::named(&name).expect("every listed name has a profile"))
+/// A name wins over a file of that name, which `./` reaches.
+pub(crate) fn find_profile(name: &str) -> Result<Profile> {
+    match Profile::named(name) {
+        Some(profile) => Ok(profile),
+        None if Path::new(name).exists() => Ok(Profile::load(name)?),
+        None => bail!("there is no such file, and the names are {}", Profile::NAMES.join(", ")),
+    }
 }
 
 impl Conformance {
