@@ -145,7 +145,9 @@ impl Fabric {
         while count < into.len()
             && let Some(entry) = self.hardware.queues[id].entries.pop_front()
         {
-            self.queue_pairs[entry.queue_pair].reap(entry.slot);
+            if let Some(queue_pair) = self.queue_pairs.get_mut(entry.queue_pair) {
+                queue_pair.reap(entry.slot);
+            }
             into[count] = entry.completion.into();
             count += 1;
             self.hardware.observe(Observation::Polled { nic, entry: &entry });
@@ -161,7 +163,8 @@ impl Hardware {
         if queue.overrun || queue.entries.len() == queue.capacity as usize {
             return self.overrun(id);
         }
-        let failed = entry.completion.status != CompletionStatus::Success.code();
+        let failed = entry.completion.status != CompletionStatus::Success.code()
+            && !self.profile.departures.failures_are_not_solicited;
         let fires = queue.armed.take_if(|armed| *armed == Notify::Any || solicited || failed);
         let completion = entry.completion;
         queue.entries.push_back(entry);
@@ -175,7 +178,13 @@ impl Hardware {
 
     /// Removes a queue pair's unpolled completions, as mlx5 does on reset and destruction.
     pub(crate) fn purge(&mut self, id: QueueId, queue_pair: QueuePairId) {
-        self.queues[id].entries.retain(|entry| entry.queue_pair != queue_pair);
+        let entries = &mut self.queues[id].entries;
+        if self.profile.departures.keeps_stale_completions {
+            let own = entries.iter_mut().filter(|entry| entry.queue_pair == queue_pair);
+            own.for_each(|entry| entry.slot = Slot::Stale);
+        } else {
+            entries.retain(|entry| entry.queue_pair != queue_pair);
+        }
     }
 
     #[cold]
@@ -185,7 +194,8 @@ impl Hardware {
         if self.nics[queue.nic.index()].health.crashed {
             return;
         }
-        if !std::mem::replace(&mut queue.overrun, true) {
+        let survives = self.profile.departures.survives_overrun;
+        if !std::mem::replace(&mut queue.overrun, !survives) {
             let (context, subject) = (queue.context, EventSubject::CompletionQueue(queue.name));
             self.raise(context, EventKind::CompletionQueueError, subject);
             // A crash flushes queues that no program will look at again.
@@ -194,6 +204,8 @@ impl Hardware {
             }
         }
         // The queue pair that lost the completion is in the middle of a step.
-        self.agenda.push(self.agenda.now(), Event::Overrun(id));
+        if !survives {
+            self.agenda.push(self.agenda.now(), Event::Overrun(id));
+        }
     }
 }

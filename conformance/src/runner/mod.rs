@@ -89,9 +89,13 @@ impl<S: Stage<Host: Subject>> Runner<S> {
                     observed.merge(seen.clone());
                 }
             }
-            // The simulator is written from the rules, so it must follow the unverified ones too.
-            let judge::Judgement { verdict, reason, failures } =
-                judge::judge(&take, known, case.unverified && !simulated);
+            // The simulator is written from the rules, so it must follow the unverified ones too,
+            // unless its profile names a vendor, and so stands for a real device.
+            let judge::Judgement { verdict, reason, failures } = judge::judge(
+                &take,
+                known,
+                case.unverified && (!simulated || self.device.vendor_id != 0),
+            );
             if weightiest.as_ref().is_none_or(|report| verdict > report.result) {
                 weightiest = Some(CaseReport {
                     name: case.name,

@@ -154,7 +154,7 @@ impl Checker {
     fn on_polled(&mut self, caller: Option<Caller>, entry: &Entry) {
         match (entry.slot, entry.tag.0.as_deref()) {
             (Slot::Send(_), Some(request)) => self.on_polled_send(caller, request),
-            (Slot::Send(_), None) => {}
+            (Slot::Send(_), None) | (Slot::Stale, _) => {}
             (Slot::Receive(_), message) => {
                 let status = CompletionStatus::from_code(entry.completion.status);
                 self.on_polled_receive(caller, entry.queue_pair, message, status);

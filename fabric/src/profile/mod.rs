@@ -66,6 +66,8 @@ section! {
         junk_in_undefined_fields: bool,
         /// Queues are rounded up to a power of two.
         rounds_up_queues: bool,
+        /// A queue keeps one of its slots empty, so that rounding gives one less than a power of two.
+        spare_queue_slot: bool,
         /// A region's two keys differ.
         distinct_keys: bool,
     }
@@ -75,7 +77,48 @@ section! {
     /// Ways to break the rules. Each is off unless a file turns it on, and is named for what it
     /// does. `fixtures/profiles/rxe.toml` has the evidence.
     Departures from DepartureKeys {
+        /// Resetting or destroying a queue pair leaves its unpolled completions in their queue.
+        keeps_stale_completions: bool,
+        /// `max_dest_rd_atomic` may be over the device's limit.
+        accepts_any_responder_depth: bool,
+        /// A responder refuses reads and atomics only if its depth is 0.
+        serves_reads_past_its_depth: bool,
+        /// A send that is refused before RTS stays in the queue, and runs later.
+        queues_refused_sends: bool,
+        /// The move to RTS does not start the sends that are waiting.
+        held_sends_wait_for_a_post: bool,
+        /// A receive that is posted in ERR is not flushed.
+        keeps_receives_posted_in_error: bool,
+        /// A send's slot is free once it finishes, polled or not.
+        frees_send_slots_early: bool,
+        /// A receive's slot is free once it finishes, polled or not.
+        frees_receive_slots_early: bool,
+        /// A full completion queue loses the completion, raises an event, and carries on.
+        survives_overrun: bool,
+        /// A failed completion does not fire a queue that is armed for solicited ones.
+        failures_are_not_solicited: bool,
+        /// An error that is found before transmission is reported as a flush.
+        flushes_local_errors: bool,
+        /// An atomic of under 8 bytes is refused at the post.
+        refuses_short_atomics: bool,
+        /// An atomic of over 8 bytes succeeds, and fills the first 8.
+        accepts_long_atomics: bool,
+        /// A misaligned atomic is refused at the post.
+        refuses_misaligned_atomics: bool,
+        /// A write with immediate to a bad target ends its receive with `RemoteAccess`.
+        bad_immediate_is_remote_access: bool,
+        /// A short receive ends with `LocalQpOperation`, and its send with `RemoteOperation`.
+        short_receive_is_malformed: bool,
+        /// A receive with a bad entry ends with `LocalQpOperation`.
+        bad_receive_is_malformed: bool,
+        /// A `retry_count` of 7 never runs out.
         endless_retry_count_7: bool,
+        /// A responder's fault raises no event.
+        no_responder_fault_events: bool,
+        /// The first packet in RTR raises no event.
+        no_established_event: bool,
+        /// A drained send queue raises its event unasked.
+        always_announces_drain: bool,
     }
 }
 
@@ -83,7 +126,8 @@ impl Profile {
     /// The size of a queue for which `asked` entries were asked, within `limit`.
     pub(crate) fn queue_size(&self, asked: u32, limit: u32) -> u32 {
         if self.choices.rounds_up_queues && asked > 0 {
-            asked.next_power_of_two().min(limit)
+            let spare = u64::from(self.choices.spare_queue_slot);
+            ((u64::from(asked) + spare).next_power_of_two() - spare).min(limit.into()) as u32
         } else {
             asked
         }

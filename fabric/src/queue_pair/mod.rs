@@ -206,7 +206,9 @@ impl QueuePair {
             return;
         }
         match kind {
-            TimerKind::Transmit if self.state == QueuePairState::Error => self.flush(hardware),
+            TimerKind::Transmit if self.state == QueuePairState::Error => {
+                self.flush_latecomers(hardware)
+            }
             TimerKind::Transmit | TimerKind::Rnr => self.transmit(hardware),
             TimerKind::Acknowledge => self.retry(hardware),
             TimerKind::Reply => self.send_next_reply(hardware),

@@ -43,10 +43,13 @@ impl Fabric {
         match (from, to) {
             (_, QueuePairState::ReadyToSend) => {
                 queue_pair.requester.announce_drained = false;
-                queue_pair.ring_doorbell(hardware);
+                if !hardware.profile.departures.held_sends_wait_for_a_post {
+                    queue_pair.ring_doorbell(hardware);
+                }
             }
             (QueuePairState::ReadyToSend, QueuePairState::SendQueueDrain) => {
-                queue_pair.requester.announce_drained = changes.notify_drained == Some(true);
+                queue_pair.requester.announce_drained = changes.notify_drained == Some(true)
+                    || hardware.profile.departures.always_announces_drain;
                 queue_pair.announce_if_drained(hardware);
             }
             _ => {}
@@ -67,7 +70,9 @@ fn check_values(profile: &Profile, changes: &QueuePairAttributes) -> Result<(), 
     at_most(changes.retry_count, 7)?;
     at_most(changes.rnr_retry, 7)?;
     at_most(changes.max_rd_atomic, profile.limits.max_qp_init_rd_atom)?;
-    at_most(changes.max_dest_rd_atomic, profile.limits.max_qp_rd_atom)?;
+    if !profile.departures.accepts_any_responder_depth {
+        at_most(changes.max_dest_rd_atomic, profile.limits.max_qp_rd_atom)?;
+    }
     changes.path.map_or(Ok(()), check_path)
 }
 

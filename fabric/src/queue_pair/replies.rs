@@ -107,6 +107,7 @@ impl QueuePair {
         self.send(hardware, packet);
         if let Answer::Fatal(fault) = answer {
             match fault.report {
+                Report::Event(_) if hardware.profile.departures.no_responder_fault_events => {}
                 Report::Event(kind) => self.raise(hardware, kind),
                 Report::Receive(status) => self.finish_receive(hardware, Err(status)),
             }

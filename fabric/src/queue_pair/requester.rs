@@ -180,6 +180,8 @@ impl QueuePair {
 
     /// Fails the request at the cursor, once all before it have finished.
     fn fail_locally(&mut self, hardware: &mut Hardware, status: CompletionStatus) {
+        let is_hidden = hardware.profile.departures.flushes_local_errors;
+        let status = if is_hidden { CompletionStatus::Flushed } else { status };
         match self.requester.cursor {
             0 => self.fail_oldest(hardware, status),
             position => self.requester.local_error = Some((position, status)),

@@ -16,6 +16,7 @@ use crate::hardware::Hardware;
 use crate::memory::{Piece, total_length};
 use crate::observe::Observation;
 use crate::packet::{Atomic, Body, Extent, Packet, Part, Syndrome};
+use crate::profile::Departures;
 use crate::{DmaFault, psn};
 
 #[derive(Default)]
@@ -90,6 +91,22 @@ impl Fault {
     const fn receive(syndrome: Syndrome, status: CompletionStatus) -> Self {
         Self { syndrome, report: Report::Receive(status) }
     }
+
+    /// What a device with these departures makes of it.
+    fn as_reported(self, departures: &Departures) -> Self {
+        use CompletionStatus::{
+            LocalAccess, LocalLength, LocalProtection, LocalQpOperation, RemoteAccess,
+        };
+        let malformed = Self::receive(Syndrome::OperationError, LocalQpOperation);
+        match self.report {
+            Report::Receive(LocalLength) if departures.short_receive_is_malformed => malformed,
+            Report::Receive(LocalProtection) if departures.bad_receive_is_malformed => malformed,
+            Report::Receive(LocalAccess) if departures.bad_immediate_is_remote_access => {
+                Self::receive(self.syndrome, RemoteAccess)
+            }
+            _ => self,
+        }
+    }
 }
 
 enum Refusal {
@@ -110,6 +127,7 @@ impl QueuePair {
         }
         if self.state == QueuePairState::ReadyToReceive
             && !std::mem::replace(&mut self.responder.established, true)
+            && !hardware.profile.departures.no_established_event
         {
             self.raise(hardware, EventKind::CommunicationEstablished);
         }
@@ -148,6 +166,7 @@ impl QueuePair {
             }
             Err(Refusal::Fatal(fault)) => {
                 self.responder.failing = true;
+                let fault = fault.as_reported(&hardware.profile.departures);
                 self.reply(hardware, packet.psn, Answer::Fatal(fault));
             }
         }
@@ -245,7 +264,7 @@ impl QueuePair {
         extent: Extent,
     ) -> Result<(), Refusal> {
         let (psn, tag) = (packet.psn, packet.tag.clone());
-        self.admit_fetch(Access::REMOTE_READ)?;
+        self.admit_fetch(hardware, Access::REMOTE_READ)?;
         if extent.length > 0 {
             hardware.remote(self.scope, extent, Access::REMOTE_READ).or(Err(Fault::ACCESS))?;
         }
@@ -267,7 +286,7 @@ impl QueuePair {
         operation: Atomic,
     ) -> Result<(), Refusal> {
         let psn = packet.psn;
-        self.admit_fetch(Access::REMOTE_ATOMIC)?;
+        self.admit_fetch(hardware, Access::REMOTE_ATOMIC)?;
         if !target.address.is_multiple_of(8) {
             return Err(Fault::VIOLATION.into());
         }
@@ -338,12 +357,16 @@ impl QueuePair {
         if enabled { Ok(()) } else { Err(Fault::INVALID) }
     }
 
-    fn admit_fetch(&self, operation: Access) -> Result<(), Fault> {
+    fn admit_fetch(&self, hardware: &Hardware, operation: Access) -> Result<(), Fault> {
         if !matches!(self.responder.inbound, Inbound::None) {
             return Err(Fault::INVALID);
         }
         self.require_enabled(operation)?;
-        let serving = self.responder.replies.iter().filter(|reply| reply.takes_resource()).count();
+        let serving = if hardware.profile.departures.serves_reads_past_its_depth {
+            0
+        } else {
+            self.responder.replies.iter().filter(|reply| reply.takes_resource()).count()
+        };
         if serving < self.responder_depth() { Ok(()) } else { Err(Fault::VIOLATION) }
     }
 

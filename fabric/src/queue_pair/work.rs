@@ -17,6 +17,7 @@ use crate::device::require;
 use crate::hardware::Hardware;
 use crate::memory::total_length;
 use crate::observe::Observation;
+use crate::profile::Departures;
 use crate::{Fabric, QueuePairId};
 
 pub(super) struct WorkQueue<W> {
@@ -33,6 +34,8 @@ pub(super) struct WorkQueue<W> {
 pub(crate) enum Slot {
     Send(u64),
     Receive(u64),
+    /// The completion has outlived its work queue.
+    Stale,
 }
 
 pub(crate) struct SendWork {
@@ -74,9 +77,13 @@ impl<W> Default for WorkQueue<W> {
 }
 
 impl<W> WorkQueue<W> {
-    fn require_slot(&self, depth: u32) -> Result<(), Errno> {
-        let taken = self.pending.len() as u64 + self.finished - self.reaped;
-        if taken < u64::from(depth) { Ok(()) } else { Err(Errno::ENOMEM) }
+    fn require_slot(&self, depth: u32, frees_early: bool) -> Result<(), Errno> {
+        let unpolled = if frees_early { 0 } else { self.finished - self.reaped };
+        if self.pending.len() as u64 + unpolled < u64::from(depth) {
+            Ok(())
+        } else {
+            Err(Errno::ENOMEM)
+        }
     }
 
     fn finish(&mut self) -> W {
@@ -107,7 +114,9 @@ impl Fabric {
         use QueuePairState::{Error, ReadyToSend, SendQueueDrain};
         let queue_pair = &mut self.queue_pairs[id];
         let sizes = &queue_pair.spec.capabilities;
-        require(matches!(queue_pair.state, ReadyToSend | SendQueueDrain | Error))?;
+        let departures = &self.hardware.profile.departures;
+        let is_ready = matches!(queue_pair.state, ReadyToSend | SendQueueDrain | Error);
+        require(is_ready || departures.queues_refused_sends)?;
         require(send_is_expressible(request))?;
         let (source, length) = match request.payload() {
             Payload::Entries(entries) if entries.len() <= sizes.max_send_sge as usize => {
@@ -118,7 +127,13 @@ impl Fabric {
             }
             _ => return Err(Errno::EINVAL),
         };
-        queue_pair.sends.require_slot(sizes.max_send_wr)?;
+        let length = match request.operation {
+            Operation::CompareSwap { target, .. } | Operation::FetchAdd { target, .. } => {
+                admit_atomic(departures, target.address, length)?
+            }
+            _ => length,
+        };
+        queue_pair.sends.require_slot(sizes.max_send_wr, departures.frees_send_slots_early)?;
         let mut work = SendWork {
             id: request.id,
             operation: request.operation,
@@ -136,6 +151,7 @@ impl Fabric {
         }
         self.hardware.observe(Observation::PostedSend { pair: queue_pair.pair(), work: &work });
         queue_pair.sends.pending.push_back(work);
+        require(is_ready)?;
         queue_pair.ring_doorbell(&mut self.hardware);
         Ok(())
     }
@@ -149,7 +165,8 @@ impl Fabric {
         let (sizes, entries) = (&queue_pair.spec.capabilities, request.entries());
         require(queue_pair.state != QueuePairState::Reset)?;
         require(entries.len() <= sizes.max_recv_sge as usize)?;
-        queue_pair.receives.require_slot(sizes.max_recv_wr)?;
+        let frees_early = self.hardware.profile.departures.frees_receive_slots_early;
+        queue_pair.receives.require_slot(sizes.max_recv_wr, frees_early)?;
         let pair = queue_pair.pair();
         self.hardware.observe(Observation::PostedReceive { pair, id: request.id, entries });
         let work = ReceiveWork { id: request.id, entries: copy_of(entries) };
@@ -197,6 +214,13 @@ impl Fabric {
     }
 }
 
+/// Gives the length that the atomic counts as having.
+fn admit_atomic(departures: &Departures, target: u64, length: u64) -> Result<u64, Errno> {
+    require(length >= 8 || !departures.refuses_short_atomics)?;
+    require(target.is_multiple_of(8) || !departures.refuses_misaligned_atomics)?;
+    Ok(if departures.accepts_long_atomics { length.min(8) } else { length })
+}
+
 /// The usual single entry is copied with no call to `memcpy`.
 fn copy_of(entries: &[Sge]) -> SmallVec<[Sge; 1]> {
     match entries {
@@ -211,6 +235,7 @@ impl QueuePair {
         match slot {
             Slot::Send(count) => self.sends.reaped = count,
             Slot::Receive(count) => self.receives.reaped = count,
+            Slot::Stale => {}
         }
     }
 
@@ -276,6 +301,16 @@ impl QueuePair {
             } else {
                 self.finish_receive(hardware, Err(CompletionStatus::Flushed));
             }
+        }
+    }
+
+    /// Flushes what has been posted in ERR.
+    pub(super) fn flush_latecomers(&mut self, hardware: &mut Hardware) {
+        if !hardware.profile.departures.keeps_receives_posted_in_error {
+            return self.flush(hardware);
+        }
+        while !self.sends.pending.is_empty() {
+            self.finish_send(hardware, CompletionStatus::Flushed);
         }
     }
 
