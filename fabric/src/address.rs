@@ -64,7 +64,7 @@ impl Address {
 
     /// An InfiniBand port has only its link-local GID.
     pub(crate) fn filled_slots(profile: &Profile) -> u8 {
-        if profile.infiniband { 1 } else { Self::FILLED_SLOTS }
+        if profile.choices.infiniband { 1 } else { Self::FILLED_SLOTS }
     }
 
     pub(crate) fn gid(self) -> Gid {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use muslin::{
     AsyncEvent, DeviceAttributes, Errno, EventKind, EventSubject, GidEntry, GidType, LinkLayer,
-    Mtu, PortAttributes, PortState,
+    PortAttributes, PortState,
 };
 use rustc_hash::FxHashMap;
 
@@ -13,7 +13,7 @@ use crate::hardware::Hardware;
 use crate::memory::Regions;
 use crate::observe::Observation;
 use crate::packet::Packet;
-use crate::{ControlCall, Fabric, Health, NicId, Notice, QueuePairId};
+use crate::{ControlCall, Fabric, Health, NicId, Notice, Profile, QueuePairId};
 
 slotmap::new_key_type! {
     pub struct ContextId;
@@ -21,7 +21,6 @@ slotmap::new_key_type! {
 }
 
 pub(crate) const PORT: u8 = 1;
-pub(crate) const PORT_MTU: Mtu = Mtu::Bytes4096;
 pub(crate) const GID_TABLE_LENGTH: u32 = 16;
 
 /// Its maps are only ever looked up, so their order cannot leak into a run.
@@ -77,26 +76,29 @@ impl Fabric {
     }
 
     pub fn query_device(&self, nic: NicId) -> DeviceAttributes {
-        let limits = &self.profile().limits;
+        let Profile { device: identity, limits, .. } = self.profile();
         let mut device = DeviceAttributes::default();
-        device.firmware = self.profile().name.to_owned();
+        device.firmware = identity.firmware.clone();
+        (device.vendor_id, device.vendor_part_id) = (identity.vendor_id, identity.vendor_part_id);
         device.guid = nic.guid();
         device.port_count = PORT;
-        device.completion_vectors = limits.completion_vectors;
-        device.atomics = true;
+        device.completion_vectors = limits.num_comp_vectors;
+        device.atomics = identity.atomics;
         device.max_mr_size = limits.max_mr_size;
-        [device.max_mr, device.max_pd, device.max_cq, device.max_qp] = [limits.max_objects; 4];
+        (device.max_mr, device.max_pd) = (limits.max_mr, limits.max_pd);
+        (device.max_cq, device.max_qp) = (limits.max_cq, limits.max_qp);
         device.max_cqe = limits.max_cqe;
         device.max_qp_wr = limits.max_qp_wr;
-        [device.max_sge, device.max_sge_rd] = [limits.max_sge; 2];
-        [device.max_qp_rd_atom, device.max_qp_init_rd_atom] = [limits.max_rd_atomic.into(); 2];
+        (device.max_sge, device.max_sge_rd) = (limits.max_sge, limits.max_sge_rd);
+        device.max_qp_rd_atom = limits.max_qp_rd_atom.into();
+        device.max_qp_init_rd_atom = limits.max_qp_init_rd_atom.into();
         device.max_ah = limits.max_ah;
         device.max_srq = limits.max_srq;
         device.max_srq_wr = limits.max_srq_wr;
         device.max_srq_sge = limits.max_srq_sge;
         device.max_mw = limits.max_mw;
-        device.windows_type_1 = limits.windows_type_1;
-        device.windows_type_2 = limits.windows_type_2;
+        device.windows_type_1 = identity.windows_type_1;
+        device.windows_type_2 = identity.windows_type_2;
         device
     }
 
@@ -105,13 +107,14 @@ impl Fabric {
         let mut attributes = PortAttributes::default();
         attributes.state =
             if self.health(nic).port_down { PortState::Down } else { PortState::Active };
-        (attributes.link_layer, attributes.lid) = match self.profile().infiniband {
+        (attributes.link_layer, attributes.lid) = match self.profile().choices.infiniband {
             true => (LinkLayer::InfiniBand, nic.lid()),
             false => (LinkLayer::Ethernet, 0),
         };
         attributes.qkey_violations = self.hardware.nics[nic.index()].qkey_violations;
-        [attributes.max_mtu, attributes.active_mtu] = [PORT_MTU; 2];
-        attributes.max_message_size = self.profile().limits.max_message_size;
+        let limits = &self.profile().limits;
+        (attributes.max_mtu, attributes.active_mtu) = (limits.max_mtu.0, limits.active_mtu.0);
+        attributes.max_message_size = limits.max_msg_sz;
         attributes.gid_table_length = GID_TABLE_LENGTH;
         attributes.pkey_table_length = 1;
         Ok(attributes)
@@ -119,7 +122,8 @@ impl Fabric {
 
     pub fn query_gid(&self, nic: NicId, port: u8, index: u32) -> Result<Option<GidEntry>, Errno> {
         require(port == PORT && index < GID_TABLE_LENGTH)?;
-        let kind = if self.profile().infiniband { GidType::InfiniBand } else { GidType::RoceV2 };
+        let kind =
+            if self.profile().choices.infiniband { GidType::InfiniBand } else { GidType::RoceV2 };
         let entry = |slot| GidEntry::new(index, Address { nic, slot }.gid(), kind);
         Ok(Some(index as u8)
             .filter(|slot| *slot < Address::filled_slots(self.profile()))
@@ -148,7 +152,10 @@ impl Fabric {
         let hardware = &mut self.hardware;
         let nic = hardware.contexts[context].nic;
         hardware.admit(nic, ControlCall::CreateProtectionDomain)?;
-        hardware.require_room(hardware.nics[nic.index()].domain_count as usize)?;
+        require_room(
+            hardware.nics[nic.index()].domain_count as usize,
+            hardware.profile.limits.max_pd,
+        )?;
         hardware.nics[nic.index()].domain_count += 1;
         Ok(hardware.domains.insert(Domain { nic, context, users: 0 }))
     }
@@ -183,20 +190,15 @@ impl Hardware {
     pub(crate) fn forget_events(&mut self, context: ContextId, subject: EventSubject) {
         self.contexts[context].events.retain(|event| event.subject != subject);
     }
+}
 
-    /// Checks that a NIC with `count` objects of one kind can have another.
-    pub(crate) fn require_room(&self, count: usize) -> Result<(), Errno> {
-        if count < self.profile.limits.max_objects as usize { Ok(()) } else { Err(Errno::ENOMEM) }
-    }
+/// Checks that a NIC with `count` objects of one kind can have another.
+pub(crate) fn require_room(count: usize, limit: u32) -> Result<(), Errno> {
+    if count < limit as usize { Ok(()) } else { Err(Errno::ENOMEM) }
 }
 
 pub(crate) fn require(valid: bool) -> Result<(), Errno> {
     if valid { Ok(()) } else { Err(Errno::EINVAL) }
-}
-
-/// Checks that there is room for one more object.
-pub(crate) fn require_below(count: u32, limit: u32) -> Result<(), Errno> {
-    if count < limit { Ok(()) } else { Err(Errno::ENOMEM) }
 }
 
 pub(crate) fn require_unused(users: u32) -> Result<(), Errno> {

@@ -4,7 +4,7 @@ use etherparse::{IpDscp, IpEcn, IpNumber, Ipv4Header, Ipv6FlowLabel, Ipv6Header}
 use muslin::{Errno, Gid, Path};
 
 use crate::address::Address;
-use crate::device::{GID_TABLE_LENGTH, PORT, require, require_below};
+use crate::device::{GID_TABLE_LENGTH, PORT, require, require_room};
 use crate::{ControlCall, DomainId, Fabric, NicId, Profile};
 
 slotmap::new_key_type! {
@@ -44,7 +44,7 @@ impl Way {
         let by_lid = NicId::of_lid(path.lid).map(|nic| Address { nic, slot: 0 });
         let local = Routing { service_level: path.service_level & 0xf, ..Routing::default() };
         let Some(route) = path.route else {
-            require(profile.infiniband)?;
+            require(profile.choices.infiniband)?;
             let source = Address { nic, slot: 0 };
             return Ok(Self { source, destination: by_lid, routing: local });
         };
@@ -53,7 +53,7 @@ impl Way {
             return Err(Errno::ENODATA);
         }
         let source = Address { nic, slot: route.source_index };
-        let destination = if profile.infiniband {
+        let destination = if profile.choices.infiniband {
             by_lid.filter(|port| port.gid() == route.destination)
         } else {
             require(source.gid().to_ipv4().is_some() == route.destination.to_ipv4().is_some())?;
@@ -107,7 +107,7 @@ impl Fabric {
         let way = Way::resolve(&hardware.profile, nic, path)?;
         hardware.admit(nic, ControlCall::CreateAddressHandle)?;
         let count = &mut hardware.nics[nic.index()].address_handle_count;
-        require_below(*count, hardware.profile.limits.max_ah)?;
+        require_room(*count as usize, hardware.profile.limits.max_ah)?;
         *count += 1;
         hardware.domains[domain].users += 1;
         Ok(hardware.address_handles.insert(AddressHandle { domain, way }))

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use muslin::{Access, Errno, LocalKey, RemoteKey, WindowType};
 
 use crate::checker::Tag;
-use crate::device::require_below;
+use crate::device::require_room;
 use crate::hardware::Hardware;
 use crate::memory::Scope;
 use crate::observe::Observation;
@@ -86,17 +86,17 @@ impl Fabric {
         kind: WindowType,
     ) -> Result<(WindowId, RemoteKey), Errno> {
         let hardware = &mut self.hardware;
-        let limits = &hardware.profile.limits;
+        let device = &hardware.profile.device;
         match kind {
-            WindowType::One if limits.windows_type_1 => {}
-            WindowType::Two if limits.windows_type_2 => {}
+            WindowType::One if device.windows_type_1 => {}
+            WindowType::Two if device.windows_type_2 => {}
             WindowType::One | WindowType::Two => return Err(Errno::EOPNOTSUPP),
             _ => return Err(Errno::EINVAL),
         }
         let nic = hardware.domains[domain].nic;
         hardware.admit(nic, ControlCall::CreateWindow)?;
         let regions = &mut hardware.nics[nic.index()].regions;
-        require_below(regions.windows.len() as u32, hardware.profile.limits.max_mw)?;
+        require_room(regions.windows.len(), hardware.profile.limits.max_mw)?;
         let index = regions.take_index();
         let key = RemoteKey(index << 8);
         let window = Window { domain, kind, key, bound: None, posted: Rc::default() };

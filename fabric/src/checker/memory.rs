@@ -106,7 +106,10 @@ fn race(
         " (on UC and UD, a completion shows only that it was sent)"
     } else if claim.role == Role::Write && request.is_known(Fact::Landed, knowledge) {
         match shadow.order {
-            Order::Gpu => " (in GPU memory, its completion does not show that)",
+            Order::Late if shadow.puts.is_none() => {
+                " (with late placement, its completion does not show that)"
+            }
+            Order::Late => " (in GPU memory, its completion does not show that)",
             _ => " (with relaxed ordering, neither its completion nor a later write shows that)",
         }
     } else if claim.role == Role::Read && request.is_known(Fact::Received, knowledge) {

@@ -113,7 +113,7 @@ impl QueuePair {
         }
         let sender = Some(Sender {
             queue_pair: from,
-            lid: if hardware.profile.infiniband { packet.source.nic.lid() } else { 0 },
+            lid: if hardware.profile.choices.infiniband { packet.source.nic.lid() } else { 0 },
             service_level: packet.routing.service_level,
             has_header: packet.routing.is_global,
         });
@@ -129,13 +129,13 @@ impl QueuePair {
         has_immediate: bool,
     ) -> [u8; DATAGRAM_HEADER_LENGTH] {
         let mut bytes = [0; DATAGRAM_HEADER_LENGTH];
-        if hardware.profile.junk_in_undefined_fields {
+        if hardware.profile.choices.junk_in_undefined_fields {
             bytes
                 .chunks_mut(8)
                 .for_each(|word| word.copy_from_slice(&self.rng.draw().to_le_bytes()));
         }
         if packet.routing.is_global {
-            let (next, udp) = match hardware.profile.infiniband {
+            let (next, udp) = match hardware.profile.choices.infiniband {
                 true => (BASE_TRANSPORT, 0),
                 false => (IpNumber::UDP, UdpHeader::LEN),
             };

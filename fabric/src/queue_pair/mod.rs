@@ -35,7 +35,7 @@ use muslin::{
 
 use crate::address::Address;
 use crate::agenda::{TimerKind, Timers};
-use crate::device::{Domain, PORT_MTU, require};
+use crate::device::{Domain, require, require_room};
 use crate::hardware::Hardware;
 use crate::memory::{Scope, take_free_number};
 use crate::observe::{Observation, Pair};
@@ -116,7 +116,10 @@ impl Fabric {
             spec.shared_receives.map_or(spec.domain, |queue| hardware.shared_queues[queue].domain);
         require(hardware.domains[receive_domain].context == context)?;
         hardware.admit(nic_id, ControlCall::CreateQueuePair)?;
-        hardware.require_room(hardware.nics[nic_id.index()].queue_pairs.len())?;
+        require_room(
+            hardware.nics[nic_id.index()].queue_pairs.len(),
+            hardware.profile.limits.max_qp,
+        )?;
 
         let nic = &mut hardware.nics[nic_id.index()];
         let number = take_free_number(&mut nic.next_queue_pair, &nic.queue_pairs);
@@ -131,7 +134,7 @@ impl Fabric {
             spec,
             state: QueuePairState::Reset,
             attributes: QueuePairAttributes::default(),
-            mtu: PORT_MTU.bytes() as u32,
+            mtu: hardware.profile.limits.active_mtu.0.bytes() as u32,
             flow: Flow::new(QueuePairNumber(number), service),
             timer_slack: rng.below(12) as u8,
             rng,
@@ -237,7 +240,9 @@ impl QueuePair {
             return;
         }
         match kind {
-            TimerKind::Transmit if self.state == QueuePairState::Error => self.flush(hardware),
+            TimerKind::Transmit if self.state == QueuePairState::Error => {
+                self.flush_latecomers(hardware)
+            }
             TimerKind::Transmit if !self.is_reliable() => self.transmit_unreliably(hardware),
             TimerKind::Transmit | TimerKind::Rnr => self.transmit(hardware),
             TimerKind::Acknowledge => self.retry(hardware),

@@ -50,10 +50,13 @@ impl Fabric {
         match (from, to) {
             (_, QueuePairState::ReadyToSend) => {
                 queue_pair.requester.announce_drained = false;
-                queue_pair.ring_doorbell(hardware);
+                if !hardware.profile.departures.held_sends_wait_for_a_post {
+                    queue_pair.ring_doorbell(hardware);
+                }
             }
             (QueuePairState::ReadyToSend, QueuePairState::SendQueueDrain) => {
-                queue_pair.requester.announce_drained = changes.notify_drained == Some(true);
+                queue_pair.requester.announce_drained = changes.notify_drained == Some(true)
+                    || hardware.profile.departures.always_announces_drain;
                 queue_pair.announce_if_drained(hardware);
             }
             _ => {}
@@ -66,14 +69,17 @@ fn check_values(profile: &Profile, changes: &QueuePairAttributes) -> Result<(), 
     let at_most = |value: Option<u8>, max| require(value <= Some(max));
     require(changes.port.is_none_or(|port| port == PORT))?;
     require(changes.pkey_index.is_none_or(|index| index == 0))?;
-    require(changes.path_mtu.is_none_or(|mtu| mtu.bytes() > 0))?;
+    let mtus = 1..=profile.limits.max_mtu.0.bytes();
+    require(changes.path_mtu.is_none_or(|mtu| mtus.contains(&mtu.bytes())))?;
     require(changes.destination.is_none_or(|number| number.0 < 1 << 24))?;
     at_most(changes.timeout, 31)?;
     at_most(changes.min_rnr_timer, 31)?;
     at_most(changes.retry_count, 7)?;
     at_most(changes.rnr_retry, 7)?;
-    at_most(changes.max_rd_atomic, profile.limits.max_rd_atomic)?;
-    at_most(changes.max_dest_rd_atomic, profile.limits.max_rd_atomic)?;
+    at_most(changes.max_rd_atomic, profile.limits.max_qp_init_rd_atom)?;
+    if !profile.departures.accepts_any_responder_depth {
+        at_most(changes.max_dest_rd_atomic, profile.limits.max_qp_rd_atom)?;
+    }
     // Linux keeps such keys for privileged programs.
     if changes.qkey.is_some_and(|qkey| qkey & CONTROLLED_QKEY != 0) {
         return Err(Errno::EPERM);

@@ -147,7 +147,7 @@ impl QueuePair {
     fn check_locally(&self, hardware: &Hardware, work: &SendWork) -> Result<(), CompletionStatus> {
         let length_is_valid = match work.operation {
             Operation::CompareSwap { .. } | Operation::FetchAdd { .. } => work.length == 8,
-            _ => work.length <= hardware.profile.limits.max_message_size.into(),
+            _ => work.length <= hardware.profile.limits.max_msg_sz.into(),
         };
         if !length_is_valid {
             return Err(CompletionStatus::LocalLength);
@@ -186,6 +186,8 @@ impl QueuePair {
 
     /// Fails the request at the cursor, once all before it have finished.
     pub(super) fn fail_locally(&mut self, hardware: &mut Hardware, status: CompletionStatus) {
+        let is_hidden = hardware.profile.departures.flushes_local_errors;
+        let status = if is_hidden { CompletionStatus::Flushed } else { status };
         match self.requester.cursor {
             0 => self.fail_oldest(hardware, status),
             position => self.requester.local_error = Some((position, status)),

@@ -11,7 +11,7 @@ use muslin::{
 use super::QueuePair;
 use super::work::ReceiveWork;
 use crate::checker::Tag;
-use crate::device::{Domain, require, require_below, require_unused};
+use crate::device::{Domain, require, require_room, require_unused};
 use crate::hardware::Hardware;
 use crate::observe::Observation;
 use crate::{ControlCall, DomainId, Fabric, QueuePairId};
@@ -51,7 +51,7 @@ impl Fabric {
         let Domain { nic, context, .. } = hardware.domains[domain];
         hardware.admit(nic, ControlCall::CreateSharedReceiveQueue)?;
         let count = &mut hardware.nics[nic.index()].shared_queue_count;
-        require_below(*count, hardware.profile.limits.max_srq)?;
+        require_room(*count as usize, hardware.profile.limits.max_srq)?;
 
         *count += 1;
         hardware.domains[domain].users += 1;
@@ -102,7 +102,7 @@ impl Fabric {
         let hardware = &mut self.hardware;
         let (shared, entries) = (&mut hardware.shared_queues[queue], request.entries());
         require(entries.len() <= shared.attributes.max_sge as usize)?;
-        require_below(shared.slots_used, shared.attributes.max_wr)?;
+        require_room(shared.slots_used as usize, shared.attributes.max_wr)?;
         shared.slots_used += 1;
         shared.waiting.push_back(ReceiveWork::new(request));
         let turned_away = std::mem::take(&mut shared.turned_away);

@@ -4,7 +4,7 @@
 use muslin::{CompletionStatus, Operation, QueuePairState};
 
 use super::QueuePair;
-use super::responder::{Fault, Inbound, Refusal, Report};
+use super::responder::{Inbound, Refusal, Report};
 use super::work::SendWork;
 use crate::agenda::TimerKind;
 use crate::hardware::Hardware;
@@ -26,7 +26,7 @@ impl QueuePair {
         let mut busy = 0;
         if !self.sends.pending[0].is_local() {
             let Ok(mut packet) = self.next_packet(hardware) else {
-                return self.fail_oldest(hardware, CompletionStatus::LocalProtection);
+                return self.fail_locally(hardware, CompletionStatus::LocalProtection);
             };
             packet.ack_request = false;
             self.address_datagram(&mut packet);
@@ -51,7 +51,7 @@ impl QueuePair {
             return false;
         };
         if let Err(status) = self.check_service(work) {
-            self.fail_oldest(hardware, status);
+            self.fail_locally(hardware, status);
             return false;
         }
         self.start_request(hardware)
@@ -99,13 +99,15 @@ impl QueuePair {
         match self.execute(hardware, packet) {
             Ok(()) => {}
             Err(Refusal::NoReceive) => self.discard(hardware, packet, Discard::NoReceive),
-            // A receive that cannot take a send is this end's own mistake.
-            Err(Refusal::Fatal(Fault { report: Report::Receive(status), .. }))
-                if matches!(packet.body, Body::Send { .. }) =>
-            {
-                self.fail_receive(hardware, status);
+            Err(Refusal::Fatal(fault)) => {
+                match (packet.body, fault.as_reported(&hardware.profile.departures).report) {
+                    // A receive that cannot take a send is this end's own mistake.
+                    (Body::Send { .. }, Report::Receive(status)) => {
+                        self.fail_receive(hardware, status)
+                    }
+                    _ => self.discard(hardware, packet, Discard::Refused),
+                }
             }
-            Err(Refusal::Fatal(_)) => self.discard(hardware, packet, Discard::Refused),
         }
     }
 

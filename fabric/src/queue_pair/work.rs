@@ -19,6 +19,7 @@ use crate::hardware::Hardware;
 use crate::memory::total_length;
 use crate::observe::Observation;
 use crate::packet::Packet;
+use crate::profile::Departures;
 use crate::window::Bind;
 use crate::{Fabric, QueuePairId};
 
@@ -36,6 +37,8 @@ pub(super) struct WorkQueue<W> {
 pub(crate) enum Slot {
     Send(u64),
     Receive(u64),
+    /// The completion has outlived its work queue.
+    Stale,
 }
 
 pub(crate) struct SendWork {
@@ -124,9 +127,13 @@ impl<W> WorkQueue<W> {
         self.finished - self.reaped
     }
 
-    fn require_slot(&self, depth: u32) -> Result<(), Errno> {
-        let taken = self.pending.len() as u64 + self.unreaped();
-        if taken < u64::from(depth) { Ok(()) } else { Err(Errno::ENOMEM) }
+    fn require_slot(&self, depth: u32, frees_early: bool) -> Result<(), Errno> {
+        let unpolled = if frees_early { 0 } else { self.unreaped() };
+        if self.pending.len() as u64 + unpolled < u64::from(depth) {
+            Ok(())
+        } else {
+            Err(Errno::ENOMEM)
+        }
     }
 
     fn finish(&mut self) -> W {
@@ -191,7 +198,10 @@ impl Fabric {
         use QueuePairState::{Error, ReadyToSend, SendQueueDrain, SendQueueError};
         let queue_pair = &mut self.queue_pairs[id];
         let sizes = &queue_pair.spec.capabilities;
-        require(matches!(queue_pair.state, ReadyToSend | SendQueueDrain | SendQueueError | Error))?;
+        let departures = &self.hardware.profile.departures;
+        let is_ready =
+            matches!(queue_pair.state, ReadyToSend | SendQueueDrain | SendQueueError | Error);
+        require(is_ready || departures.queues_refused_sends)?;
         require(send_is_expressible(request))?;
         let (source, length) = match request.payload() {
             Payload::Entries(entries) if entries.len() <= sizes.max_send_sge as usize => {
@@ -202,7 +212,13 @@ impl Fabric {
             }
             _ => return Err(Errno::EINVAL),
         };
-        queue_pair.sends.require_slot(sizes.max_send_wr)?;
+        let length = match request.operation {
+            Operation::CompareSwap { target, .. } | Operation::FetchAdd { target, .. } => {
+                admit_atomic(departures, target.address, length)?
+            }
+            _ => length,
+        };
+        queue_pair.sends.require_slot(sizes.max_send_wr, departures.frees_send_slots_early)?;
         let mut work = SendWork {
             id: request.id,
             operation: request.operation,
@@ -221,6 +237,7 @@ impl Fabric {
         }
         self.hardware.observe(Observation::PostedSend { pair: queue_pair.pair(), work: &work });
         queue_pair.sends.pending.push_back(work);
+        require(is_ready)?;
         queue_pair.ring_doorbell(&mut self.hardware);
         Ok(())
     }
@@ -234,7 +251,8 @@ impl Fabric {
         let (sizes, entries) = (&queue_pair.spec.capabilities, request.entries());
         require(queue_pair.state != QueuePairState::Reset)?;
         require(entries.len() <= sizes.max_recv_sge as usize)?;
-        queue_pair.receives.require_slot(sizes.max_recv_wr)?;
+        let frees_early = self.hardware.profile.departures.frees_receive_slots_early;
+        queue_pair.receives.require_slot(sizes.max_recv_wr, frees_early)?;
         let pair = queue_pair.pair();
         self.hardware.observe(Observation::PostedReceive { pair, id: request.id, entries });
         queue_pair.receives.pending.push_back(ReceiveWork::new(request));
@@ -293,6 +311,13 @@ impl Fabric {
     }
 }
 
+/// Gives the length that the atomic counts as having.
+fn admit_atomic(departures: &Departures, target: u64, length: u64) -> Result<u64, Errno> {
+    require(length >= 8 || !departures.refuses_short_atomics)?;
+    require(target.is_multiple_of(8) || !departures.refuses_misaligned_atomics)?;
+    Ok(if departures.accepts_long_atomics { length.min(8) } else { length })
+}
+
 /// The usual single entry is copied with no call to `memcpy`.
 fn copy_of(entries: &[Sge]) -> SmallVec<[Sge; 1]> {
     match entries {
@@ -310,6 +335,7 @@ impl QueuePair {
                 self.free_shared_slots(hardware, count - self.receives.reaped);
                 self.receives.reaped = count;
             }
+            Slot::Stale => {}
         }
     }
 
@@ -330,7 +356,7 @@ impl QueuePair {
             _ => CompletionOpcode::Send,
         };
         let mut completion = self.completion(hardware, work.id, status, opcode, work.length as u32);
-        if hardware.profile.junk_in_undefined_fields && !work.operation.fetches() {
+        if hardware.profile.choices.junk_in_undefined_fields && !work.operation.fetches() {
             completion.byte_len = self.rng.draw() as u32;
         }
         let entry = Entry {
@@ -371,7 +397,7 @@ impl QueuePair {
                 (0, 0) => return,
                 (0, _) => false,
                 (_, 0) => true,
-                _ => !hardware.profile.erratic_timing || self.rng.coin(),
+                _ => !hardware.profile.choices.erratic_timing || self.rng.coin(),
             };
             if sends_next {
                 self.finish_send(hardware, CompletionStatus::Flushed);
@@ -379,6 +405,14 @@ impl QueuePair {
                 self.finish_receive(hardware, Err(CompletionStatus::Flushed));
             }
         }
+    }
+
+    /// Flushes what has been posted in ERR.
+    pub(super) fn flush_latecomers(&mut self, hardware: &mut Hardware) {
+        if !hardware.profile.departures.keeps_receives_posted_in_error {
+            return self.flush(hardware);
+        }
+        self.flush_sends(hardware);
     }
 
     pub(super) fn discard_work(&mut self, hardware: &mut Hardware) {
@@ -411,7 +445,8 @@ impl QueuePair {
             qp_num: self.number.0,
             ..RawCompletion::default()
         };
-        if status != CompletionStatus::Success && hardware.profile.junk_in_undefined_fields {
+        if status != CompletionStatus::Success && hardware.profile.choices.junk_in_undefined_fields
+        {
             // Junk that looks valid is the kind that gets believed.
             let opcodes = CompletionOpcode::ALL;
             completion.opcode = opcodes[self.rng.below(opcodes.len() as u64) as usize].code();

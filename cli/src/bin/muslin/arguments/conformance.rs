@@ -1,0 +1,91 @@
+//! The arguments of `muslin conformance`.
+
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Args, value_parser};
+use muslin_sim::Profile;
+
+use super::BackendName;
+
+#[derive(Args)]
+pub(crate) struct Conformance {
+    /// What to run the cases on
+    #[arg(long, value_enum, default_value_t)]
+    backend: BackendName,
+    /// The device [default: the first with an active port]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) device: Option<String>,
+    /// The GID to connect from [default: the one most likely to work]
+    #[arg(long, value_name = "N")]
+    pub(crate) gid_index: Option<u8>,
+    /// Only the cases whose names contain TEXT, such as `rc/`
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) filter: Option<String>,
+    /// Print the names of the cases, and run none
+    #[arg(long, conflicts_with = "json")]
+    pub(crate) list: bool,
+    /// Write the report to FILE as JSON
+    #[arg(long, value_name = "FILE")]
+    pub(crate) json: Option<PathBuf>,
+    /// The device's known deviations, in place of those that are built in
+    #[arg(long, value_name = "FILE")]
+    pub(crate) deviations: Option<PathBuf>,
+    /// What `muslin cuda compile` made [default: compile with NVRTC]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) kernels: Option<PathBuf>,
+    #[command(flatten, next_help_heading = "Simulator")]
+    simulator: Simulator,
+}
+
+#[derive(Args)]
+struct Simulator {
+    /// The first seed [default: 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Run each case under N seeds in a row [default: 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=u64::MAX))]
+    seeds: Option<u64>,
+    /// The kind of NIC: strict, typical, rxe or a file [default: strict]
+    #[arg(long, value_name = "NAME|FILE", value_parser = find_profile)]
+    profile: Option<Profile>,
+}
+
+/// A name wins over a file of that name, which `./` reaches.
+pub(crate) fn find_profile(name: &str) -> Result<Profile> {
+    match Profile::named(name) {
+        Some(profile) => Ok(profile),
+        None if Path::new(name).exists() => Ok(Profile::load(name)?),
+        None => bail!("there is no such file, and the names are {}", Profile::NAMES.join(", ")),
+    }
+}
+
+impl Conformance {
+    /// Refuses a flag that the back end would ignore.
+    pub(crate) fn backend(&self) -> Result<BackendName> {
+        ensure!(
+            self.kernels.is_none() || self.backend == BackendName::Cuda,
+            "--kernels needs `--backend cuda`"
+        );
+        let Simulator { seed, seeds, profile } = &self.simulator;
+        let flags = [
+            ("--seed", seed.is_some()),
+            ("--seeds", seeds.is_some()),
+            ("--profile", profile.is_some()),
+        ];
+        match flags.into_iter().find(|(_, given)| *given && self.backend != BackendName::Sim) {
+            Some((flag, _)) => bail!("{flag} is for the simulator; it needs `--backend sim`"),
+            None => Ok(self.backend),
+        }
+    }
+
+    pub(crate) fn simulation(&self) -> Result<(Profile, RangeInclusive<u64>)> {
+        let Simulator { seed, seeds, profile } = &self.simulator;
+        let (first, count) = (seed.unwrap_or(0), seeds.unwrap_or(1));
+        let last = first.checked_add(count - 1).with_context(|| {
+            format!("--seed {first} with --seeds {count} goes past the last seed, {}", u64::MAX)
+        })?;
+        Ok((profile.clone().unwrap_or_default(), first..=last))
+    }
+}
