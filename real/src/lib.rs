@@ -33,6 +33,7 @@ pub use host::RealHost;
 pub use rdma_sys as sys;
 #[cfg(feature = "verbs")]
 pub use verbs::{
-    RealCompletionChannel, RealCompletionQueue, RealContext, RealDevice, RealMemoryRegion,
-    RealProtectionDomain, RealQueuePair,
+    RealAddressHandle, RealCompletionChannel, RealCompletionQueue, RealContext, RealDevice,
+    RealMemoryRegion, RealMemoryWindow, RealProtectionDomain, RealQueuePair,
+    RealSharedReceiveQueue,
 };

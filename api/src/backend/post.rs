@@ -106,6 +106,12 @@ pub fn bind_refused_for_context() -> PostError {
     invalid("ibv_bind_mw", 0, "the window, the region and the queue pair are not of one context")
 }
 
+/// For a bind on a UD queue pair, in which providers would look for an address handle.
+#[cold]
+pub fn bind_refused_for_datagrams() -> PostError {
+    invalid("ibv_bind_mw", 0, "only an RC or UC queue pair can bind a window")
+}
+
 #[cold]
 pub fn bind_refused(
     errno: Errno,

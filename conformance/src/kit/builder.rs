@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muslin::prelude::*;
-use muslin::{Access, QueuePairCapabilities, QueuePairOptions, QueuePairState};
+use muslin::{Access, QueuePairCapabilities, QueuePairOptions, QueuePairState, QueuePairType};
 use muslin_protocols::{ConnectOptions, Endpoint};
 
 use super::{Checked, ENTRIES, End, INLINE, Rig, pattern};
@@ -16,6 +16,7 @@ pub(crate) const DEPTH: u32 = 16;
 #[must_use]
 pub(crate) struct Builder<'r, B: Backend> {
     rig: &'r Rig<B>,
+    kind: QueuePairType,
     sizes: QueuePairCapabilities,
     signal_all: bool,
     length: usize,
@@ -29,6 +30,7 @@ impl<'r, B: Backend> Builder<'r, B> {
     pub(super) fn new(rig: &'r Rig<B>) -> Self {
         let builder = Self {
             rig,
+            kind: QueuePairType::ReliableConnection,
             sizes: QueuePairCapabilities::default(),
             signal_all: false,
             length: LENGTH,
@@ -38,6 +40,19 @@ impl<'r, B: Backend> Builder<'r, B> {
             neighbour: None,
         };
         builder.depth(DEPTH)
+    }
+
+    /// The type, which is otherwise RC.
+    pub(crate) fn kind(self, kind: QueuePairType) -> Self {
+        Self { kind, ..self }
+    }
+
+    pub(crate) fn uc(self) -> Self {
+        self.kind(QueuePairType::UnreliableConnection)
+    }
+
+    pub(crate) fn ud(self) -> Self {
+        self.kind(QueuePairType::UnreliableDatagram)
     }
 
     /// The slots in each work queue.
@@ -140,7 +155,7 @@ impl<'r, B: Backend> Builder<'r, B> {
             None => Ok(rig.keep(rig.context.create_completion_queue(8 * self.sizes.max_send_wr)?)),
         };
         let (sends, receives) = (queue()?, queue()?);
-        let options = QueuePairOptions::new(&*sends, &*receives);
+        let options = QueuePairOptions::new(&*sends, &*receives).queue_pair_type(self.kind);
         let queue_pair = domain
             .create_queue_pair(&options.capabilities(self.sizes).signal_all(self.signal_all))?;
         let local = Endpoint::new(&rig.host, &*rig.context, &queue_pair, &self.options)?;

@@ -1,18 +1,26 @@
 //! The steps of connecting: describe this end, and plan the moves from the peer's description.
 
+use muslin::QueuePairType::{ReliableConnection, UnreliableConnection, UnreliableDatagram};
 use muslin::prelude::*;
 use muslin::{
     Access, LinkLayer, Mtu, Path, PortState, QueuePairAttributes, QueuePairNumber, QueuePairState,
-    Route,
+    QueuePairType, Route,
 };
 use serde::{Deserialize, Serialize};
 
 use super::gid::{self, Candidate};
 use super::{ConnectError, ConnectOptions};
 
-/// Starts every offer. The digit is the version of the exchange.
-const GREETING: &[u8] = b"muslin rc 1";
 const PSN_MASK: u32 = 0xff_ffff;
+
+/// Starts every offer. The digit is the version of the exchange.
+fn greeting(kind: QueuePairType) -> &'static [u8] {
+    match kind {
+        UnreliableConnection => b"muslin uc 1",
+        UnreliableDatagram => b"muslin ud 1",
+        _ => b"muslin rc 1",
+    }
+}
 
 /// One end of a connection that is about to be made.
 ///
@@ -39,6 +47,7 @@ const PSN_MASK: u32 = 0xff_ffff;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Endpoint {
+    kind: QueuePairType,
     port: u8,
     options: ConnectOptions,
     /// How many reads and atomics this end may start.
@@ -46,7 +55,7 @@ pub struct Endpoint {
     offer: Offer,
 }
 
-/// What an end tells its peer.
+/// What an end tells its peer. On UD, its queue key follows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Offer {
     queue_pair: u32,
@@ -67,6 +76,22 @@ pub struct Plan {
     pub ready_to_receive: QueuePairAttributes,
     /// The move to RTS.
     pub ready_to_send: QueuePairAttributes,
+    /// The other end.
+    pub peer: PeerAddress,
+}
+
+/// Where a peer's queue pair is. A datagram needs an address handle for the path, and the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PeerAddress {
+    /// The way to its port.
+    pub path: Path,
+    /// Its number.
+    pub queue_pair: QueuePairNumber,
+    /// Its type.
+    pub queue_pair_type: QueuePairType,
+    /// Its queue key, or 0 unless it is UD.
+    pub qkey: u32,
 }
 
 impl Endpoint {
@@ -110,44 +135,66 @@ impl Endpoint {
             needs_route: link.link_layer == LinkLayer::Ethernet || options.gid_index.is_some(),
             gids: entries.iter().filter_map(Candidate::new).collect(),
         };
-        Ok(Self { port, options, initiator_depth: depth_within(device.max_qp_init_rd_atom), offer })
+        Ok(Self {
+            kind: queue_pair.queue_pair_type(),
+            port,
+            options,
+            initiator_depth: depth_within(device.max_qp_init_rd_atom),
+            offer,
+        })
     }
 
     /// The move to INIT, after which receives can be posted.
     pub fn init(&self) -> QueuePairAttributes {
-        QueuePairAttributes::to(QueuePairState::Init)
-            .port(self.port)
-            .pkey_index(0)
-            .access(self.options.access)
+        let init = QueuePairAttributes::to(QueuePairState::Init).port(self.port).pkey_index(0);
+        match self.kind {
+            UnreliableDatagram => init.qkey(self.options.qkey),
+            _ => init.access(self.options.access),
+        }
     }
 
     /// What to send to the peer, by any means.
     pub fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_extend(&self.offer, GREETING.to_vec()).expect("a vector has room")
+        let mut bytes = postcard::to_extend(&self.offer, greeting(self.kind).to_vec())
+            .expect("a vector has room");
+        if self.kind == UnreliableDatagram {
+            bytes.extend(self.options.qkey.to_be_bytes());
+        }
+        bytes
     }
 
     /// Plans the remaining moves from what the peer's [`Self::to_bytes`] gave.
     pub fn plan(&self, peer: &[u8]) -> Result<Plan, ConnectError> {
-        let peer: Offer = peer
-            .strip_prefix(GREETING)
-            .and_then(|offer| postcard::from_bytes(offer).ok())
-            .filter(|offer: &Offer| offer.gids.len() <= gid::CANDIDATES_MAX)
-            .ok_or(ConnectError::BadMessage)?;
-        Ok(Plan {
-            ready_to_receive: QueuePairAttributes::to(QueuePairState::ReadyToReceive)
-                .path(self.path_to(&peer)?)
-                .path_mtu(Mtu::from_code(self.offer.mtu.min(peer.mtu)))
-                .destination(QueuePairNumber(peer.queue_pair))
-                .receive_psn(peer.psn)
+        let (queue_pair_type, offer, qkey) = parse(peer).ok_or(ConnectError::BadMessage)?;
+        let (path, queue_pair) = (self.path_to(&offer)?, QueuePairNumber(offer.queue_pair));
+        let [mut ready_to_receive, mut ready_to_send] = self.bare_moves();
+        if self.kind != UnreliableDatagram {
+            ready_to_receive = ready_to_receive
+                .path(path)
+                .path_mtu(Mtu::from_code(self.offer.mtu.min(offer.mtu)))
+                .destination(queue_pair)
+                .receive_psn(offer.psn);
+        }
+        if self.kind == ReliableConnection {
+            ready_to_receive = ready_to_receive
                 .max_dest_rd_atomic(self.offer.responder_depth)
-                .min_rnr_timer(self.options.min_rnr_timer),
-            ready_to_send: QueuePairAttributes::to(QueuePairState::ReadyToSend)
-                .send_psn(self.offer.psn)
+                .min_rnr_timer(self.options.min_rnr_timer);
+            ready_to_send = ready_to_send
                 .timeout(self.options.timeout)
                 .retry_count(self.options.retry_count)
                 .rnr_retry(self.options.rnr_retry)
-                .max_rd_atomic(self.initiator_depth.min(peer.responder_depth)),
-        })
+                .max_rd_atomic(self.initiator_depth.min(offer.responder_depth));
+        }
+        let peer = PeerAddress { path, queue_pair, queue_pair_type, qkey };
+        Ok(Plan { ready_to_receive, ready_to_send, peer })
+    }
+
+    /// The moves to RTR and RTS with what every type needs, which is all that UD does.
+    pub(super) fn bare_moves(&self) -> [QueuePairAttributes; 2] {
+        [
+            QueuePairAttributes::to(QueuePairState::ReadyToReceive),
+            QueuePairAttributes::to(QueuePairState::ReadyToSend).send_psn(self.offer.psn),
+        ]
     }
 
     fn path_to(&self, peer: &Offer) -> Result<Path, ConnectError> {
@@ -164,4 +211,17 @@ impl Endpoint {
         path.lid = peer.lid;
         Ok(path)
     }
+}
+
+/// Undoes [`Endpoint::to_bytes`].
+fn parse(bytes: &[u8]) -> Option<(QueuePairType, Offer, u32)> {
+    let (kind, rest) = [ReliableConnection, UnreliableConnection, UnreliableDatagram]
+        .into_iter()
+        .find_map(|kind| Some((kind, bytes.strip_prefix(greeting(kind))?)))?;
+    let (offer, rest) = postcard::take_from_bytes::<Offer>(rest).ok()?;
+    let qkey = match kind {
+        UnreliableDatagram => u32::from_be_bytes(rest.try_into().ok()?),
+        _ => 0,
+    };
+    (offer.gids.len() <= gid::CANDIDATES_MAX).then_some((kind, offer, qkey))
 }

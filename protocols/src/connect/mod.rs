@@ -8,9 +8,9 @@ use std::io;
 
 use muslin::log::Level;
 use muslin::prelude::*;
-use muslin::{ModifyError, QueryError, QueuePairState};
+use muslin::{ModifyError, QueryError, QueuePairState, QueuePairType};
 
-pub use endpoint::{Endpoint, Plan};
+pub use endpoint::{Endpoint, PeerAddress, Plan};
 pub use options::ConnectOptions;
 
 const READY: &[u8] = b"muslin ready";
@@ -20,6 +20,8 @@ const READY: &[u8] = b"muslin ready";
 /// The two ends swap [`Endpoint`]s, and agree on a pair of GIDs that can reach each other, on the
 /// smaller MTU and on read depths. The call returns once both are ready to send, so either may
 /// post at once.
+///
+/// Both must be of one type. UD has no connection, so there the result is only [`Plan::peer`].
 ///
 /// The queue pair must be in RESET or INIT. To have receives posted before the peer can send,
 /// move it to INIT with [`Endpoint::init`] first.
@@ -38,6 +40,43 @@ pub fn connect<B: Backend>(
     outcome
 }
 
+/// Takes a UD queue pair from RESET or INIT to RTS. It needs no peer.
+///
+/// Send [`Endpoint::to_bytes`] of the result to any number of peers. [`Endpoint::plan`] turns
+/// theirs into a [`PeerAddress`].
+#[track_caller]
+pub fn activate<B: Backend>(
+    host: &B,
+    context: &B::Context,
+    queue_pair: &B::QueuePair,
+    options: &ConnectOptions,
+) -> Result<Endpoint, ConnectError> {
+    let (found, needed) = (queue_pair.queue_pair_type(), QueuePairType::UnreliableDatagram);
+    if found != needed {
+        return Err(ConnectError::WrongType { found, needed });
+    }
+    let local = initialize(host, context, queue_pair, options)?;
+    for step in local.bare_moves() {
+        queue_pair.modify(&step)?;
+    }
+    Ok(local)
+}
+
+#[track_caller]
+fn initialize<B: Backend>(
+    host: &B,
+    context: &B::Context,
+    queue_pair: &B::QueuePair,
+    options: &ConnectOptions,
+) -> Result<Endpoint, ConnectError> {
+    let local = Endpoint::new(host, context, queue_pair, options)?;
+    match queue_pair.state()? {
+        QueuePairState::Reset | QueuePairState::Init => queue_pair.modify(&local.init())?,
+        state => return Err(ConnectError::WrongState(state)),
+    }
+    Ok(local)
+}
+
 #[track_caller]
 fn handshake<B: Backend>(
     host: &B,
@@ -46,13 +85,15 @@ fn handshake<B: Backend>(
     peer: &B::Connection,
     options: &ConnectOptions,
 ) -> Result<Plan, ConnectError> {
-    let local = Endpoint::new(host, context, queue_pair, options)?;
-    match queue_pair.state()? {
-        QueuePairState::Reset | QueuePairState::Init => queue_pair.modify(&local.init())?,
-        state => return Err(ConnectError::WrongState(state)),
-    }
+    let local = initialize(host, context, queue_pair, options)?;
     peer.send(&local.to_bytes())?;
     let plan = local.plan(&peer.receive_timeout(options.patience)?)?;
+    if plan.peer.queue_pair_type != queue_pair.queue_pair_type() {
+        return Err(ConnectError::WrongType {
+            found: plan.peer.queue_pair_type,
+            needed: queue_pair.queue_pair_type(),
+        });
+    }
     queue_pair.modify(&plan.ready_to_receive)?;
     queue_pair.modify(&plan.ready_to_send)?;
     peer.send(READY)?;
@@ -78,6 +119,15 @@ pub enum ConnectError {
     /// The queue pair is already in use.
     #[error("the queue pair is in {0}; move it to RESET first")]
     WrongState(QueuePairState),
+    /// The peer's queue pair is of another type, or [`activate`] was given a connection's.
+    #[error("a queue pair is {found}, and must be {needed}")]
+    #[non_exhaustive]
+    WrongType {
+        /// What it is.
+        found: QueuePairType,
+        /// What it must be.
+        needed: QueuePairType,
+    },
     /// No port is active, or the chosen one is not.
     #[error("the port is not active; check the link with `rdma link`")]
     PortDown,

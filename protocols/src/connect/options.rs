@@ -15,6 +15,7 @@ pub struct ConnectOptions {
     pub(super) port: Option<u8>,
     pub(super) gid_index: Option<u8>,
     pub(super) psn: Option<u32>,
+    pub(super) qkey: u32,
     pub(super) mtu: Mtu,
     pub(super) access: Access,
     pub(super) timeout: u8,
@@ -31,6 +32,7 @@ impl Default for ConnectOptions {
             port: None,
             gid_index: None,
             psn: None,
+            qkey: 0x1111_1111,
             mtu: Mtu::Bytes4096,
             access: Access::REMOTE_WRITE | Access::REMOTE_READ | Access::REMOTE_ATOMIC,
             timeout: 14,
@@ -58,6 +60,11 @@ impl ConnectOptions {
     /// The first packet sequence number to send. The default is random.
     pub const fn psn(self, psn: u32) -> Self {
         Self { psn: Some(psn), ..self }
+    }
+
+    /// The queue key that datagrams to a UD queue pair must have. The default is `0x1111_1111`.
+    pub const fn qkey(self, qkey: u32) -> Self {
+        Self { qkey, ..self }
     }
 
     /// The largest MTU to use. The default is the largest that both ports run at.

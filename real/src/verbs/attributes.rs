@@ -63,7 +63,7 @@ pub(super) fn zeroed() -> ibv_qp_attr {
     unsafe { mem::zeroed() }
 }
 
-fn encode_path(path: Path, raw: &mut ibv_ah_attr) {
+pub(super) fn encode_path(path: Path, raw: &mut ibv_ah_attr) {
     raw.port_num = path.port;
     raw.dlid = path.lid;
     raw.sl = path.service_level;

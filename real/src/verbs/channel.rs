@@ -12,7 +12,6 @@ use rdma_sys::{
     ibv_get_cq_event,
 };
 
-use super::completion::id_of;
 use super::context::OpenDevice;
 use super::owned::Owned;
 use super::{errno, event};
@@ -64,7 +63,12 @@ impl RealCompletionChannel {
         }
         // SAFETY: Destroying the queue waits for this acknowledgement, so it is live.
         unsafe { ibv_ack_cq_events(queue, 1) };
-        id_of(self.raw.device(), tag).ok_or(io::ErrorKind::WouldBlock.into())
+        self.raw
+            .device()
+            .queue_ids
+            .of(tag)
+            .map(CompletionQueueId)
+            .ok_or(io::ErrorKind::WouldBlock.into())
     }
 }
 

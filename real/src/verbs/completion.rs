@@ -1,10 +1,9 @@
 //! Completion queues.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::mem::offset_of;
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use muslin::backend::{Call, Failure, Object, RawCompletion};
 use muslin::{
@@ -82,10 +81,11 @@ impl RealCompletionQueue {
             Ok(raw) => raw,
             Err(errno) => return Err(locked_memory::failed(reporter, call, errno)),
         };
-        let id = CompletionQueueId(device.queues_created.fetch_add(1, Ordering::Relaxed));
+        let (id, tag) = device.queue_ids.issue();
+        let id = CompletionQueueId(id);
         // SAFETY: The queue is new, so no event names it and nothing else reads it yet.
         let raw = unsafe {
-            (*raw.as_ptr()).cq_context = tag_of(id);
+            (*raw.as_ptr()).cq_context = tag;
             Owned::new(device, raw, ibv_destroy_cq, Object::CompletionQueue(id))
         };
         reporter.created_completion_queue(call, id);
@@ -131,16 +131,4 @@ impl CompletionQueue for RealCompletionQueue {
     fn destroy(self) -> Result<(), DestroyError<Self>> {
         self.shared.raw.destroy().map_err(|failure| DestroyError::new(failure, self))
     }
-}
-
-/// A queue's `cq_context` is the complement of its id. That lies at the top of the address space,
-/// so it is not the pointer or small number that a queue made by other code holds.
-fn tag_of(id: CompletionQueueId) -> *mut c_void {
-    ptr::without_provenance_mut(!(id.0 as usize))
-}
-
-/// The id of the queue whose `cq_context` is `tag`, if this crate made it.
-pub(super) fn id_of(device: &OpenDevice, tag: *mut c_void) -> Option<CompletionQueueId> {
-    let id = !tag.addr() as u64;
-    (id < device.queues_created.load(Ordering::Relaxed)).then_some(CompletionQueueId(id))
 }

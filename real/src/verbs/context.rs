@@ -2,7 +2,6 @@
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,6 +12,7 @@ use muslin::{
 };
 use rdma_sys::{ibv_close_device, ibv_context, ibv_open_device};
 
+use super::ids::Ids;
 use super::{
     RealCompletionChannel, RealCompletionQueue, RealDevice, RealProtectionDomain, errno, event,
     query,
@@ -41,7 +41,8 @@ impl RealContext {
         let open = Arc::new(OpenDevice {
             raw,
             reporter: reporter.clone(),
-            queues_created: AtomicU64::new(0),
+            queue_ids: Ids::default(),
+            shared_queue_ids: Ids::default(),
             teardown: Mutex::default(),
         });
         let context = Self { open, identity: device.clone() };
@@ -125,7 +126,8 @@ impl Context<RealHost> for RealContext {
 pub(super) struct OpenDevice {
     raw: NonNull<ibv_context>,
     pub(super) reporter: Reporter,
-    pub(super) queues_created: AtomicU64,
+    pub(super) queue_ids: Ids,
+    pub(super) shared_queue_ids: Ids,
     /// Held while an object is destroyed. The kernel lets go of a child before its provider does,
     /// and in between another thread could destroy the parent that the provider still reads.
     pub(super) teardown: Mutex<()>,

@@ -5,13 +5,17 @@ use std::sync::Arc;
 
 use muslin::backend::{Call, Failure, Object};
 use muslin::{
-    Access, CreateError, DestroyError, ProtectionDomain, QueuePairOptions, RegisterError,
+    Access, CreateError, DestroyError, Path, ProtectionDomain, QueuePairOptions, RegisterError,
+    WindowType,
 };
 use rdma_sys::{ibv_alloc_pd, ibv_dealloc_pd, ibv_pd};
 
 use super::context::OpenDevice;
 use super::owned::Owned;
-use super::{RealMemoryRegion, RealQueuePair, errno};
+use super::{
+    RealAddressHandle, RealMemoryRegion, RealMemoryWindow, RealQueuePair, RealSharedReceiveQueue,
+    errno,
+};
 use crate::RealHost;
 
 /// A protection domain (`ibv_pd`).
@@ -41,7 +45,16 @@ impl RealProtectionDomain {
 
 impl ProtectionDomain<RealHost> for RealProtectionDomain {
     fn register(&self, length: usize, access: Access) -> Result<RealMemoryRegion, RegisterError> {
-        Ok(RealMemoryRegion::allocate(&self.raw, length, access)?)
+        Ok(RealMemoryRegion::allocate(&self.raw, None, length, access)?)
+    }
+
+    fn register_at(
+        &self,
+        address: u64,
+        length: usize,
+        access: Access,
+    ) -> Result<RealMemoryRegion, RegisterError> {
+        Ok(RealMemoryRegion::allocate(&self.raw, Some(address), length, access)?)
     }
 
     unsafe fn register_foreign(
@@ -50,7 +63,7 @@ impl ProtectionDomain<RealHost> for RealProtectionDomain {
         access: Access,
     ) -> Result<RealMemoryRegion, RegisterError> {
         // SAFETY: The caller makes the same promise.
-        Ok(unsafe { RealMemoryRegion::register(&self.raw, memory, access) }?)
+        Ok(unsafe { RealMemoryRegion::register(&self.raw, memory, None, None, access) }?)
     }
 
     fn create_queue_pair(
@@ -58,6 +71,22 @@ impl ProtectionDomain<RealHost> for RealProtectionDomain {
         options: &QueuePairOptions<'_, RealHost>,
     ) -> Result<RealQueuePair, CreateError> {
         Ok(RealQueuePair::create(&self.raw, options)?)
+    }
+
+    fn create_shared_receive_queue(
+        &self,
+        max_wr: u32,
+        max_sge: u32,
+    ) -> Result<RealSharedReceiveQueue, CreateError> {
+        Ok(RealSharedReceiveQueue::create(&self.raw, max_wr, max_sge)?)
+    }
+
+    fn create_address_handle(&self, path: &Path) -> Result<RealAddressHandle, CreateError> {
+        Ok(RealAddressHandle::create(&self.raw, path)?)
+    }
+
+    fn create_window(&self, window_type: WindowType) -> Result<RealMemoryWindow, CreateError> {
+        Ok(RealMemoryWindow::create(&self.raw, window_type)?)
     }
 
     fn destroy(self) -> Result<(), DestroyError<Self>> {

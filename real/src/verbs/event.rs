@@ -4,10 +4,12 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 
-use muslin::{AsyncEvent, Errno, EventKind, EventSubject, QueuePairNumber};
+use muslin::{
+    AsyncEvent, CompletionQueueId, Errno, EventKind, EventSubject, QueuePairNumber,
+    SharedReceiveQueueId,
+};
 use rdma_sys::{ibv_ack_async_event, ibv_async_event, ibv_get_async_event};
 
-use super::completion::id_of;
 use super::context::OpenDevice;
 
 /// Makes a fetch from `events` give `WouldBlock` when there is none, so that waits can time out.
@@ -46,8 +48,16 @@ unsafe fn decode(open: &OpenDevice, event: *const ibv_async_event) -> AsyncEvent
     let subject = unsafe {
         let element = &(*event).element;
         match kind {
-            CompletionQueueError => id_of(open, (*element.cq).cq_context)
+            CompletionQueueError => open
+                .queue_ids
+                .of((*element.cq).cq_context)
+                .map(CompletionQueueId)
                 .map_or(EventSubject::Device, EventSubject::CompletionQueue),
+            SharedReceiveQueueError | SharedReceiveQueueLimit => open
+                .shared_queue_ids
+                .of((*element.srq).srq_context)
+                .map(SharedReceiveQueueId)
+                .map_or(EventSubject::Device, EventSubject::SharedReceiveQueue),
             QueuePairFatal
             | QueuePairRequestError
             | QueuePairAccessError

@@ -1,5 +1,6 @@
 //! Memory regions.
 
+use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::{mem, slice};
@@ -7,7 +8,7 @@ use std::{mem, slice};
 use memmap2::{MmapMut, MmapRaw};
 use muslin::backend::{Call, Failure, Object, check_range, check_word};
 use muslin::{Access, DestroyError, Errno, LocalKey, MemoryRegion, RangeError, RemoteKey};
-use rdma_sys::{__ibv_reg_mr, ibv_dereg_mr, ibv_mr, ibv_pd};
+use rdma_sys::{__ibv_reg_mr, __ibv_reg_mr_iova, ibv_dereg_mr, ibv_mr, ibv_pd};
 
 use super::owned::Owned;
 use super::{errno, locked_memory};
@@ -16,11 +17,19 @@ use crate::racy;
 /// Registered memory (`ibv_mr`).
 #[derive(Debug)]
 pub struct RealMemoryRegion {
-    raw: Owned<ibv_mr>,
+    pub(super) registration: Arc<Registration>,
     memory: NonNull<[u8]>,
+    /// What requests call the first byte. It need not be where the CPU finds it.
+    address: u64,
     local_key: LocalKey,
     remote_key: RemoteKey,
-    /// What holds `memory`, unless it is foreign.
+}
+
+/// What a window keeps alive.
+#[derive(Debug)]
+pub(super) struct Registration {
+    pub(super) raw: Owned<ibv_mr>,
+    /// What holds the memory, unless it is foreign.
     mapping: Option<MmapRaw>,
     _domain: Arc<Owned<ibv_pd>>,
 }
@@ -33,7 +42,7 @@ unsafe impl Sync for RealMemoryRegion {}
 impl RealMemoryRegion {
     /// The libibverbs object. It is valid while `self` lives, and must not be deregistered.
     pub fn as_raw(&self) -> *mut ibv_mr {
-        self.raw.as_ptr()
+        self.registration.raw.as_ptr()
     }
 
     /// The registered bytes. They are valid while `self` lives, and the NIC may write to them.
@@ -45,20 +54,18 @@ impl RealMemoryRegion {
     #[track_caller]
     pub(super) fn allocate(
         domain: &Arc<Owned<ibv_pd>>,
+        address: Option<u64>,
         length: usize,
         access: Access,
     ) -> Result<Self, Failure> {
         let Ok(mapping) = MmapMut::map_anon(length).map(MmapRaw::from) else {
-            let call = Call::Register { length, access: access & Access::all() };
+            let call = call(address, length, access & Access::all());
             return Err(domain.reporter().failed(call, Errno::ENOMEM));
         };
         let start = NonNull::new(mapping.as_mut_ptr()).expect("mmap does not pick address 0");
+        let memory = NonNull::slice_from_raw_parts(start, length);
         // SAFETY: The mapping is zeroed and lends no references, and the region takes it over.
-        let mut region = unsafe {
-            Self::register(domain, NonNull::slice_from_raw_parts(start, length), access)
-        }?;
-        region.mapping = Some(mapping);
-        Ok(region)
+        unsafe { Self::register(domain, memory, Some(mapping), address, access) }
     }
 
     /// # Safety
@@ -68,18 +75,27 @@ impl RealMemoryRegion {
     pub(super) unsafe fn register(
         domain: &Arc<Owned<ibv_pd>>,
         memory: NonNull<[u8]>,
+        mapping: Option<MmapRaw>,
+        chosen: Option<u64>,
         access: Access,
     ) -> Result<Self, Failure> {
         // An unnamed bit could ask for on-demand paging, whose keys outlast the pages behind them.
         let (length, access) = (memory.len(), access & Access::all());
-        let (reporter, call) = (domain.reporter(), Call::Register { length, access });
-        if length == 0 {
+        let (reporter, call) = (domain.reporter(), call(chosen, length, access));
+        let start = memory.as_ptr().cast::<c_void>();
+        let address = chosen.unwrap_or(start.expose_provenance() as u64);
+        if length == 0 || address.checked_add(length as u64).is_none() {
             return Err(reporter.failed(call, Errno::EINVAL));
         }
         // SAFETY: The domain is live, and the caller vouches for the memory. The last argument
         // lets the call pick the older entry point when no optional flag is set.
         let registered = errno::non_null(|| unsafe {
-            __ibv_reg_mr(domain.as_ptr(), memory.as_ptr().cast(), length, access.bits(), 1)
+            match chosen {
+                Some(_) => {
+                    __ibv_reg_mr_iova(domain.as_ptr(), start, length, address, access.bits(), 1)
+                }
+                None => __ibv_reg_mr(domain.as_ptr(), start, length, access.bits(), 1),
+            }
         });
         let raw = match registered {
             Ok(raw) => raw,
@@ -92,7 +108,8 @@ impl RealMemoryRegion {
         let raw =
             unsafe { Owned::new(domain.device(), raw, ibv_dereg_mr, Object::Region(local_key)) };
         reporter.registered(call, local_key, remote_key);
-        Ok(Self { raw, memory, local_key, remote_key, mapping: None, _domain: Arc::clone(domain) })
+        let registration = Arc::new(Registration { raw, mapping, _domain: Arc::clone(domain) });
+        Ok(Self { registration, memory, address, local_key, remote_key })
     }
 
     #[inline]
@@ -103,15 +120,22 @@ impl RealMemoryRegion {
 
     #[inline]
     fn word(&self, offset: usize) -> Result<*mut u64, RangeError> {
-        check_word(self.address(), offset, self.length())?;
+        check_word(self.memory.addr().get() as u64, offset, self.length())?;
         Ok(self.memory.as_ptr().cast::<u64>().wrapping_byte_add(offset))
+    }
+}
+
+fn call(address: Option<u64>, length: usize, access: Access) -> Call<'static> {
+    match address {
+        Some(address) => Call::RegisterAt { address, length, access },
+        None => Call::Register { length, access },
     }
 }
 
 impl MemoryRegion for RealMemoryRegion {
     #[inline]
     fn address(&self) -> u64 {
-        self.memory.as_ptr().expose_provenance() as u64
+        self.address
     }
 
     #[inline]
@@ -183,11 +207,11 @@ impl MemoryRegion for RealMemoryRegion {
     }
 
     fn deregister(self) -> Result<(), DestroyError<Self>> {
-        self.raw.destroy().map_err(|failure| DestroyError::new(failure, self))
+        self.registration.raw.destroy().map_err(|failure| DestroyError::new(failure, self))
     }
 }
 
-impl Drop for RealMemoryRegion {
+impl Drop for Registration {
     fn drop(&mut self) {
         if !self.raw.release_or_leak() {
             // The device still has a key for these bytes, so their address must not be reused.

@@ -1,5 +1,6 @@
 //! [`Backend`] on libibverbs.
 
+mod address_handle;
 mod attributes;
 mod channel;
 mod completion;
@@ -10,6 +11,7 @@ mod domain;
 mod errno;
 mod event;
 mod gpu_memory;
+mod ids;
 mod inspect;
 mod locked_memory;
 mod memory;
@@ -19,10 +21,13 @@ mod post;
 mod query;
 mod queue_pair;
 mod request;
+mod shared_receives;
+mod window;
 
 use muslin::{Backend, DeviceList, Host, ListDevicesError};
 
 use crate::RealHost;
+pub use address_handle::RealAddressHandle;
 pub use channel::RealCompletionChannel;
 pub use completion::RealCompletionQueue;
 pub use context::RealContext;
@@ -30,6 +35,8 @@ pub use device::RealDevice;
 pub use domain::RealProtectionDomain;
 pub use memory::RealMemoryRegion;
 pub use queue_pair::RealQueuePair;
+pub use shared_receives::RealSharedReceiveQueue;
+pub use window::RealMemoryWindow;
 
 impl Backend for RealHost {
     type Device = RealDevice;
@@ -39,6 +46,9 @@ impl Backend for RealHost {
     type CompletionQueue = RealCompletionQueue;
     type CompletionChannel = RealCompletionChannel;
     type QueuePair = RealQueuePair;
+    type SharedReceiveQueue = RealSharedReceiveQueue;
+    type AddressHandle = RealAddressHandle;
+    type MemoryWindow = RealMemoryWindow;
 
     fn devices(&self) -> Result<DeviceList<RealDevice>, ListDevicesError> {
         Ok(device::list(self.log())?)

@@ -68,6 +68,10 @@ impl<T> Owned<T> {
         Ok(())
     }
 
+    pub(super) fn is_released(&self) -> bool {
+        self.released.load(Ordering::Relaxed)
+    }
+
     /// Destroys the object or gives it up for good, and says whether it is gone.
     pub(super) fn release_or_leak(&mut self) -> bool {
         let gone = self.release().is_ok();

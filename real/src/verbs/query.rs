@@ -8,8 +8,8 @@ use muslin::{
     PortState,
 };
 use rdma_sys::{
-    ___ibv_query_port, ibv_atomic_cap, ibv_context, ibv_device_attr, ibv_gid_entry, ibv_port_attr,
-    ibv_query_device,
+    ___ibv_query_port, ibv_atomic_cap, ibv_context, ibv_device_attr, ibv_device_cap_flags as Flags,
+    ibv_gid_entry, ibv_port_attr, ibv_query_device,
 };
 
 use super::context::OpenDevice;
@@ -56,6 +56,15 @@ pub(super) fn device(open: &OpenDevice) -> Result<DeviceAttributes, Errno> {
     device.max_sge_rd = count(raw.max_sge_rd);
     device.max_qp_rd_atom = count(raw.max_qp_rd_atom);
     device.max_qp_init_rd_atom = count(raw.max_qp_init_rd_atom);
+    device.max_ah = count(raw.max_ah);
+    device.max_srq = count(raw.max_srq);
+    device.max_srq_wr = count(raw.max_srq_wr);
+    device.max_srq_sge = count(raw.max_srq_sge);
+    device.max_mw = count(raw.max_mw);
+    let has = |flags: Flags| raw.device_cap_flags & flags.0 != 0;
+    device.windows_type_1 = has(Flags::IBV_DEVICE_MEM_WINDOW);
+    device.windows_type_2 =
+        has(Flags::IBV_DEVICE_MEM_WINDOW_TYPE_2A | Flags::IBV_DEVICE_MEM_WINDOW_TYPE_2B);
     Ok(device)
 }
 
@@ -75,6 +84,7 @@ pub(super) fn port(open: &OpenDevice, port: u8) -> Result<PortAttributes, Errno>
     port.lid = raw.lid;
     port.gid_table_length = count(raw.gid_tbl_len);
     port.pkey_table_length = raw.pkey_tbl_len;
+    port.qkey_violations = raw.qkey_viol_cntr;
     Ok(port)
 }
 

@@ -8,19 +8,19 @@ use std::{mem, ptr};
 use muslin::backend::{AttributeMask, Call, Failure, Object};
 use muslin::{
     DestroyError, Errno, ModifyError, PostError, QueryError, QueuePair, QueuePairAttributes,
-    QueuePairCapabilities, QueuePairNumber, QueuePairOptions, QueuePairState, ReceiveRequest,
-    SendRequest,
+    QueuePairCapabilities, QueuePairNumber, QueuePairOptions, QueuePairState, QueuePairType,
+    ReceiveRequest, SendRequest,
 };
-use rdma_sys::{
-    ibv_destroy_qp, ibv_modify_qp, ibv_pd, ibv_qp, ibv_qp_init_attr, ibv_qp_type, ibv_query_qp,
-};
+use rdma_sys::{ibv_destroy_qp, ibv_modify_qp, ibv_pd, ibv_qp, ibv_qp_init_attr, ibv_query_qp};
 
 use super::completion::SharedQueue;
+use super::context::OpenDevice;
 use super::owned::Owned;
+use super::shared_receives::SharedReceives;
 use super::{attributes, errno, locked_memory, mlx5, post};
 use crate::RealHost;
 
-/// One end of a reliable connection (`ibv_qp`).
+/// A send queue and a receive queue (`ibv_qp`).
 ///
 /// A chain reaches the device 16 requests at a time, so another thread's post may land inside a
 /// longer one.
@@ -29,11 +29,13 @@ pub struct RealQueuePair {
     /// Fields drop in order, so this goes before its parents.
     raw: Owned<ibv_qp>,
     number: QueuePairNumber,
+    kind: QueuePairType,
     capabilities: QueuePairCapabilities,
     /// The code of the state last set or queried, so that a refused post needs no system call.
     last_state: AtomicU32,
     _domain: Arc<Owned<ibv_pd>>,
     _completions: [Arc<SharedQueue>; 2],
+    shared_receives: Option<Arc<SharedReceives>>,
 }
 
 impl RealQueuePair {
@@ -51,9 +53,16 @@ impl RealQueuePair {
         domain: &Arc<Owned<ibv_pd>>,
         options: &QueuePairOptions<'_, RealHost>,
     ) -> Result<Self, Failure> {
-        let (reporter, call) = (domain.reporter(), Call::CreateQueuePair(options.capabilities));
+        let (reporter, shared) = (domain.reporter(), options.shared_receives);
+        let call = Call::CreateQueuePair {
+            kind: options.queue_pair_type,
+            sizes: options.capabilities,
+            is_sharing: shared.is_some(),
+        };
         let queues = [options.send_completions, options.receive_completions];
-        if queues.iter().any(|queue| !Arc::ptr_eq(queue.shared.raw.device(), domain.device())) {
+        let devices = queues.into_iter().map(|queue| queue.shared.raw.device());
+        let mut devices = devices.chain(shared.map(|queue| queue.shared.raw.device()));
+        if devices.any(|device| !Arc::ptr_eq(device, domain.device())) {
             return Err(reporter.mixed_contexts(call));
         }
         // SAFETY: The queues have just been found to belong to the domain's context.
@@ -68,21 +77,27 @@ impl RealQueuePair {
 
     /// # Safety
     ///
-    /// Both completion queues must belong to the domain's context.
+    /// The queues in `options` must belong to the domain's context.
     unsafe fn create_unlogged(
         domain: &Arc<Owned<ibv_pd>>,
         options: &QueuePairOptions<'_, RealHost>,
     ) -> Result<Self, Errno> {
+        use QueuePairType::{ReliableConnection, UnreliableConnection, UnreliableDatagram};
+        let kind = options.queue_pair_type;
+        // Providers read other parts of a request for the other types.
+        if !matches!(kind, ReliableConnection | UnreliableConnection | UnreliableDatagram) {
+            return Err(Errno::EINVAL);
+        }
         let mut init = ibv_qp_init_attr {
             qp_context: ptr::null_mut(),
             send_cq: options.send_completions.as_raw(),
             recv_cq: options.receive_completions.as_raw(),
-            srq: ptr::null_mut(),
+            srq: options.shared_receives.map_or(ptr::null_mut(), |queue| queue.as_raw()),
             cap: attributes::encode_sizes(options.capabilities)?,
-            qp_type: ibv_qp_type::IBV_QPT_RC,
+            qp_type: kind.code(),
             sq_sig_all: options.signal_all.into(),
         };
-        // SAFETY: The domain and both queues are live, and of one context.
+        // SAFETY: The domain and the queues are live, and of one context.
         let raw = errno::non_null(|| unsafe { mlx5::create_qp(domain.as_ptr(), &mut init) })?;
         // SAFETY: The queue pair is new, so it is live.
         let number = QueuePairNumber(unsafe { (*raw.as_ptr()).qp_num });
@@ -91,12 +106,24 @@ impl RealQueuePair {
             // SAFETY: The queue pair is new, and this is its destructor.
             raw: unsafe { Owned::new(domain.device(), raw, ibv_destroy_qp, object) },
             number,
+            kind,
             capabilities: attributes::decode_sizes(&init.cap),
             last_state: QueuePairState::Reset.code().into(),
             _domain: Arc::clone(domain),
             _completions: [options.send_completions, options.receive_completions]
                 .map(|queue| Arc::clone(&queue.shared)),
+            shared_receives: options.shared_receives.map(|queue| Arc::clone(&queue.shared)),
         })
+    }
+
+    #[inline]
+    pub(super) fn device(&self) -> &Arc<OpenDevice> {
+        self.raw.device()
+    }
+
+    #[inline]
+    pub(super) fn is_sharing(&self) -> bool {
+        self.shared_receives.is_some()
     }
 
     pub(super) fn last_state(&self) -> QueuePairState {
@@ -110,7 +137,9 @@ impl RealQueuePair {
             ibv_query_qp(self.as_raw(), &mut raw, mask.bits() as c_int, &mut mem::zeroed())
         })?;
         self.last_state.store(raw.qp_state, Ordering::Relaxed);
-        Ok(attributes::decode(&raw))
+        let mut attributes = attributes::decode(&raw);
+        attributes.qkey = mask.contains(AttributeMask::QKEY).then_some(raw.qkey);
+        Ok(attributes)
     }
 
     fn modify_unlogged(&self, changes: &QueuePairAttributes) -> Result<(), Errno> {
@@ -131,6 +160,11 @@ impl QueuePair for RealQueuePair {
     }
 
     #[inline]
+    fn queue_pair_type(&self) -> QueuePairType {
+        self.kind
+    }
+
+    #[inline]
     fn capabilities(&self) -> QueuePairCapabilities {
         self.capabilities
     }
@@ -139,7 +173,7 @@ impl QueuePair for RealQueuePair {
         // A failed request moves the queue pair to ERR unannounced, so only the device knows.
         let current = self.query_unlogged(AttributeMask::STATE).ok().and_then(|now| now.state);
         let from = current.unwrap_or_else(|| self.last_state());
-        let call = Call::Modify { number: self.number, from, attributes };
+        let call = Call::Modify { kind: self.kind, number: self.number, from, attributes };
         match self.modify_unlogged(attributes) {
             Ok(()) => {
                 self.raw.reporter().succeeded(call);
@@ -151,7 +185,9 @@ impl QueuePair for RealQueuePair {
 
     fn query(&self) -> Result<QueuePairAttributes, QueryError> {
         use AttributeMask as M;
-        match self.query_unlogged(M::all() - M::CUR_STATE - M::EN_SQD_ASYNC_NOTIFY - M::QKEY) {
+        let mut mask = M::all() - M::CUR_STATE - M::EN_SQD_ASYNC_NOTIFY;
+        mask.set(M::QKEY, self.kind == QueuePairType::UnreliableDatagram);
+        match self.query_unlogged(mask) {
             Ok(attributes) => Ok(attributes),
             Err(errno) => {
                 Err(self.raw.reporter().failed(Call::QueryQueuePair(self.number), errno).into())
