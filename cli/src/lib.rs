@@ -2,9 +2,11 @@
 //!
 //! It has no stable API of its own. What keeps working is the command and its files.
 
+mod likeness;
 mod real;
 mod sim;
 
+pub use likeness::Likeness;
 pub use real::RealStage;
 pub use sim::{PacedStage, SimStage};
 

@@ -3,6 +3,7 @@
 mod deviations;
 mod device;
 mod judge;
+mod measure;
 mod report;
 mod stage;
 #[cfg(test)]

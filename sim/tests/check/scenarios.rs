@@ -198,3 +198,16 @@ fn other_files_in_the_folder_are_left_alone() {
     }
     assert_eq!(keeping(&folder).seeds(0..1).run(amounts(), runs_to_its_end).runs(), 1);
 }
+
+#[test]
+fn a_scenario_replays_under_a_profile_from_a_file() {
+    let folder = tempdir().unwrap();
+    let [first, again] = ["here.toml", "moved.toml"].map(|name| {
+        let path = folder.path().join(name);
+        fs::write(&path, "version = 1\nbase = 'typical'\nlimits.max_sge = 2").unwrap();
+        let check = keeping(&folder).profile(muslin_sim::Profile::load(path).unwrap());
+        failure(check.seeds(0..500).try_run(amounts(), large_amounts_are_prompt))
+    });
+    assert_eq!((again.runs(), again.scenario()), (1, first.scenario()));
+    assert_eq!(again.trace().timeline(), first.trace().timeline());
+}

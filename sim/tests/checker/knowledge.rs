@@ -228,3 +228,28 @@ fn through_a_counter_from_all_who_have_added_to_it() {
     )
     .breaks(ReadTooEarly, &["load(DATA", "post(a.write(DATA"]);
 }
+
+#[test]
+fn with_late_placement_a_completion_does_not_show_that_a_write_has_landed() {
+    for base in ["strict", "typical"] {
+        scene(
+            |a, fixed| {
+                a.run(a.write(DATA))?;
+                if fixed {
+                    a.run(a.read(SPARE))?;
+                }
+                a.tell()?;
+                a.hear()
+            },
+            |b, _| {
+                b.hear()?;
+                b.load(DATA)?;
+                b.tell()
+            },
+        )
+        .under(
+            format!("version = 1\nbase = '{base}'\nchoices.late_placement = true").parse().unwrap(),
+        )
+        .breaks(ReadTooEarly, &["load(", "run(a.write"]);
+    }
+}

@@ -5,6 +5,7 @@ mod hosts;
 mod logs;
 mod manual;
 mod polling;
+mod profiles;
 mod read_depth;
 mod rig;
 mod strictness;

@@ -14,6 +14,7 @@ use muslin_conformance::{
 use crate::arguments::{BackendName, Conformance};
 use crate::output::print;
 use crate::progress::Progress;
+use crate::save_profile::ProfileFile;
 use crate::summary::{heading, summary};
 use crate::{cuda, verbs};
 
@@ -54,6 +55,11 @@ pub(crate) fn run_on<S: Stage<Host: Subject>>(
     let runner = Runner::new(stage, choice, deviations)?;
     let mut report = runner.empty_report();
     prepare(&mut report)?;
+    let profile = arguments
+        .save_profile
+        .as_deref()
+        .map(|path| ProfileFile::begin(path, &runner))
+        .transpose()?;
     // Last of the checks, so that a run that cannot start leaves an earlier report alone.
     let json = arguments.json.as_deref().map(JsonFile::create).transpose()?;
 
@@ -70,6 +76,7 @@ pub(crate) fn run_on<S: Stage<Host: Subject>>(
     let saved = json.map_or(Ok(()), |file| file.write(&report));
     print(summary(&report, |case| replay(arguments, &report, case)))?;
     saved?;
+    profile.map_or(Ok(()), |file| file.write(&report))?;
     let failed = report.cases.iter().any(|case| case.result == Verdict::Fail);
     Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

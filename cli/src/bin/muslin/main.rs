@@ -6,6 +6,7 @@ mod cuda;
 mod devices;
 mod output;
 mod progress;
+mod save_profile;
 mod summary;
 mod verbs;
 

@@ -29,6 +29,9 @@ pub(crate) struct Conformance {
     /// Write the report to FILE as JSON
     #[arg(long, value_name = "FILE")]
     pub(crate) json: Option<PathBuf>,
+    /// Write a profile to FILE, under which the simulator behaves like the device
+    #[arg(long, value_name = "FILE", conflicts_with = "list")]
+    pub(crate) save_profile: Option<PathBuf>,
     /// The device's known deviations, in place of those that are built in
     #[arg(long, value_name = "FILE")]
     pub(crate) deviations: Option<PathBuf>,
@@ -67,6 +70,10 @@ impl Conformance {
         ensure!(
             self.kernels.is_none() || self.backend == BackendName::Cuda,
             "--kernels needs `--backend cuda`"
+        );
+        ensure!(
+            self.save_profile.is_none() || self.backend != BackendName::Cuda,
+            "--save-profile needs `--backend verbs` or `--backend sim`"
         );
         let Simulator { seed, seeds, profile } = &self.simulator;
         let flags = [

@@ -1,0 +1,89 @@
+//! The suite on other kinds of device, and profiles saved from them.
+
+use muslin_cli::{Likeness, SimStage};
+use muslin_conformance::{CaseReport, DeviceChoice, Runner, Verdict, all};
+use muslin_sim::Profile;
+use toml::Table;
+
+fn runner(profile: &Profile) -> Runner<SimStage> {
+    Runner::new(SimStage::new(profile.clone(), 0..=0), DeviceChoice::default(), None).unwrap()
+}
+
+fn run(profile: &Profile, is_wanted: fn(&str) -> bool) -> Vec<CaseReport> {
+    let runner = runner(profile);
+    all().iter().filter(|case| is_wanted(case.name)).map(|case| runner.run(case)).collect()
+}
+
+fn is_verbs(case: &str) -> bool {
+    !case.starts_with("gpu/") && !case.starts_with("collective/")
+}
+
+#[track_caller]
+fn gives_only(profile: &Profile, verdicts: &[Verdict]) -> Vec<CaseReport> {
+    let reports = run(profile, |_| true);
+    let others = reports.iter().filter(|report| !verdicts.contains(&report.result));
+    let others: Vec<_> =
+        others.map(|report| format!("{}: {}", report.name, report.reason)).collect();
+    assert!(others.is_empty(), "{}", others.join("\n"));
+    reports
+}
+
+fn fixture(name: &str) -> Profile {
+    Profile::load(format!("{}/../fixtures/profiles/{name}.toml", env!("CARGO_MANIFEST_DIR")))
+        .unwrap()
+}
+
+fn tables(text: impl ToString) -> Table {
+    text.to_string().parse().unwrap()
+}
+
+#[test]
+fn rxe_gives_exactly_the_listed_deviations() {
+    let allowed = [Verdict::Pass, Verdict::Deviation, Verdict::Differs, Verdict::Skip];
+    let reports = gives_only(&Profile::named("rxe").unwrap(), &allowed);
+    let listed = tables(include_str!("../../fixtures/deviations/rxe.toml"));
+    let deviating = reports.iter().filter(|report| report.result == Verdict::Deviation);
+    assert_eq!(deviating.count(), listed["deviation"].as_array().unwrap().len());
+}
+
+#[test]
+fn the_suite_passes_on_a_small_device() {
+    gives_only(&fixture("small"), &[Verdict::Pass, Verdict::Skip]);
+}
+
+#[test]
+fn measuring_gives_a_profile_back() {
+    let built_in = Profile::NAMES.iter().map(|name| Profile::named(name).unwrap());
+    let late = "version = 1\nbase = 'typical'\nchoices.late_placement = true".parse().unwrap();
+    for profile in built_in.chain([fixture("small"), late]) {
+        let saved = tables(Likeness::measure(&runner(&profile)).unwrap());
+        for table in ["device", "limits", "choices"] {
+            assert_eq!(saved[table], tables(&profile)[table], "{table} of {}", profile.name());
+        }
+    }
+}
+
+#[test]
+fn departures_are_found_on_a_device_that_nothing_names() {
+    let text = "version = 1\nbase = 'rxe'\n[device]\nname = 'other0'\nvendor_id = 0x1234";
+    let profile: Profile = text.parse().unwrap();
+    let mut likeness = Likeness::measure(&runner(&profile)).unwrap();
+    likeness.fit(&run(&profile, is_verbs)).unwrap();
+    let saved = likeness.to_string();
+    assert!(!saved.contains("No switch") && saved.contains("survives_overrun = true"), "{saved}");
+}
+
+#[test]
+fn only_the_departures_that_show_are_saved_and_the_rest_get_a_comment() {
+    let profile: Profile = "version = 1\ndepartures.no_established_event = true".parse().unwrap();
+    let mut seen = run(&profile, |case| case.starts_with("events/first_packet_in_rtr"));
+    let mut likeness = Likeness::measure(&runner(&profile)).unwrap();
+    likeness.fit(&seen).unwrap();
+    assert_eq!(tables(&likeness), tables(&profile));
+
+    seen[0].failures[0].failure.actual = "smoke\nand fire".into();
+    let mut likeness = Likeness::measure(&runner(&profile)).unwrap();
+    likeness.fit(&seen).unwrap();
+    assert!(likeness.to_string().contains("# No switch expresses events/first_packet_in_rtr"));
+    assert_eq!(tables(&likeness), tables(Profile::strict()));
+}

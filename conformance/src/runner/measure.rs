@@ -1,0 +1,163 @@
+//! Measures a device's limits and choices, as the tables of a profile.
+//!
+//! The traffic goes from a queue pair to itself. A choice that shows only at times counts as made
+//! once it is seen, so `false` says no more than that it was not.
+
+use muslin::prelude::*;
+use muslin::{Completion, QueuePairCapabilities, QueuePairOptions, QueuePairState, SendRequest};
+use toml::{Table, Value};
+
+use crate::kit::{Checked, Rig, Stop};
+use crate::{DeviceChoice, Runner, Stage, Subject};
+
+/// How often to look for what shows only at times.
+const ROUNDS: u64 = 64;
+const INLINE_MAX: u32 = 1 << 20;
+
+impl<S: Stage<Host: Subject>> Runner<S> {
+    /// The `device`, `limits` and `choices` tables of a profile for the device.
+    pub fn measure(&self) -> Result<Table, String> {
+        let choice = self.choice.clone();
+        self.stage.visit(move |host| measure(host, &choice)).flatten()
+    }
+}
+
+fn measure<B: Backend>(host: &B, choice: &DeviceChoice) -> Result<Table, String> {
+    let tables = Rig::open(host, choice, None).and_then(|rig| {
+        Ok(table([
+            ("device", identity(&rig)),
+            ("limits", limits(&rig)?),
+            ("choices", choices(&rig)?),
+        ]))
+    });
+    tables.map_err(|stop| match stop {
+        Stop::Failed(failure) => format!("{}: got {}", failure.check, failure.actual),
+        other => format!("{other:?}"),
+    })
+}
+
+fn table<V: Into<Value>>(rows: impl IntoIterator<Item = (&'static str, V)>) -> Table {
+    rows.into_iter().map(|(key, value)| (key.to_owned(), value.into())).collect()
+}
+
+fn identity<B: Backend>(Rig { context, device, .. }: &Rig<B>) -> Table {
+    table([
+        ("name", Value::from(context.name())),
+        ("vendor_id", device.vendor_id.into()),
+        ("vendor_part_id", device.vendor_part_id.into()),
+        ("firmware", device.firmware.as_str().into()),
+        ("atomics", device.atomics.into()),
+    ])
+}
+
+fn limits<B: Backend>(rig: &Rig<B>) -> Checked<Table> {
+    let Rig { device, port, .. } = rig;
+    let mut limits = table([
+        ("max_msg_sz", port.max_message_size.min(1 << 31)),
+        ("max_mtu", port.max_mtu.bytes() as u32),
+        ("active_mtu", port.active_mtu.bytes() as u32),
+        ("max_pd", device.max_pd),
+        ("max_mr", device.max_mr),
+        ("max_cq", device.max_cq),
+        ("max_qp", device.max_qp),
+        ("max_cqe", device.max_cqe),
+        ("max_qp_wr", device.max_qp_wr),
+        ("max_sge", device.max_sge),
+        ("max_sge_rd", device.max_sge_rd),
+        ("max_inline_data", inline_limit(rig)?),
+        // A queue pair's attributes have a byte for each.
+        ("max_qp_rd_atom", device.max_qp_rd_atom.min(255)),
+        ("max_qp_init_rd_atom", device.max_qp_init_rd_atom.min(255)),
+        ("num_comp_vectors", device.completion_vectors),
+    ]);
+    // TOML's numbers are signed.
+    limits.extend(table([("max_mr_size", i64::try_from(device.max_mr_size).unwrap_or(i64::MAX))]));
+    Ok(limits)
+}
+
+/// No query gives it.
+fn inline_limit<B: Backend>(rig: &Rig<B>) -> Checked<u32> {
+    let domain = rig.context.create_protection_domain()?;
+    let queue = rig.context.create_completion_queue(1)?;
+    let mut sizes = QueuePairCapabilities::default();
+    (sizes.max_send_wr, sizes.max_recv_wr) = (1, 1);
+    let (mut fits, mut too_much) = (0, INLINE_MAX + 1);
+    while too_much - fits > 1 {
+        sizes.max_inline_data = fits.midpoint(too_much);
+        match domain.create_queue_pair(&QueuePairOptions::new(&queue, &queue).capabilities(sizes)) {
+            Ok(_) => fits = sizes.max_inline_data,
+            Err(_) => too_much = sizes.max_inline_data,
+        }
+    }
+    Ok(fits)
+}
+
+fn choices<B: Backend>(rig: &Rig<B>) -> Checked<Table> {
+    let end = rig.build().depth(5).in_state(QueuePairState::Reset)?;
+    let depth = end.queue_pair.capabilities().max_recv_wr;
+    Ok(table([
+        ("erratic_timing", queue_pairs_overtake(rig)?),
+        ("reorders_placement", packets_overtake(rig)?),
+        ("late_placement", completions_overtake(rig)?),
+        ("junk_in_undefined_fields", like_flushes_differ(rig)?),
+        ("rounds_up_queues", depth > 5),
+        ("spare_queue_slot", depth == 7),
+        ("distinct_keys", end.memory.local_key().0 != end.memory.remote_key().0),
+    ]))
+}
+
+/// Whether any round sees it. Rounds count from 1.
+fn ever(mut round: impl FnMut(u64) -> Checked<bool>) -> Checked<bool> {
+    (1..=ROUNDS).try_fold(false, |seen, number| Ok(seen || round(number)?))
+}
+
+fn queue_pairs_overtake<B: Backend>(rig: &Rig<B>) -> Checked<bool> {
+    let queue = rig.keep(rig.context.create_completion_queue(2)?);
+    let end = || rig.build().completions(&queue).in_state(QueuePairState::ReadyToSend);
+    let ends = [end()?, end()?];
+    ever(|_| {
+        for (id, end) in (0..).zip(&ends) {
+            end.post(SendRequest::write(end.entry(0, 8), end.remote(8)).id(id).signaled())?;
+        }
+        let first = rig.next_completion(&queue)?.result()?;
+        rig.next_completion(&queue)?.result()?;
+        Ok(first.id() == 1)
+    })
+}
+
+/// Whether a write's last packet lands before one of the others.
+fn packets_overtake<B: Backend>(rig: &Rig<B>) -> Checked<bool> {
+    let packet = rig.port.active_mtu.bytes();
+    let length = (8 * packet).min(rig.port.max_message_size as usize);
+    let end = rig.build().length(2 * length).in_state(QueuePairState::ReadyToSend)?;
+    let marks = || (0..length).step_by(packet);
+    ever(|round| {
+        marks().try_for_each(|at| end.memory.write(at, &round.to_ne_bytes()))?;
+        end.post(SendRequest::write(end.entry(0, length), end.remote(length)).signaled())?;
+        let has_landed = |at| Checked::Ok(end.memory.load_acquire(length + at)? == round);
+        let mut overtaken = false;
+        for (behind, at) in marks().rev().enumerate() {
+            overtaken |= behind > 0 && !has_landed(at)?;
+            rig.wait_for("a write's bytes", || Ok(has_landed(at)?.then_some(())))?;
+        }
+        end.sent(0).map(|_| overtaken)
+    })
+}
+
+/// Whether a write completes before it has landed.
+fn completions_overtake<B: Backend>(rig: &Rig<B>) -> Checked<bool> {
+    let end = rig.build().in_state(QueuePairState::ReadyToSend)?;
+    ever(|round| {
+        end.memory.write(0, &round.to_ne_bytes())?;
+        end.run(SendRequest::write(end.entry(0, 8), end.remote(8)))?;
+        Ok(end.memory.load_acquire(8)? != round)
+    })
+}
+
+fn like_flushes_differ<B: Backend>(rig: &Rig<B>) -> Checked<bool> {
+    let end = rig.build().in_state(QueuePairState::Init)?;
+    end.flush_receives(2)?;
+    let undefined = |done: Completion| (done.opcode(), done.length(), done.immediate());
+    let next = || rig.next_completion(&end.receives).map(undefined);
+    Ok(next()? != next()?)
+}
