@@ -6,7 +6,6 @@ use muslin::{CompletionStatus, Errno, Operation, RemoteKey, SendRequest};
 use super::QueuePair;
 use super::work::Extra;
 use crate::hardware::Hardware;
-use crate::packet::Service;
 use crate::window::WindowFault;
 use crate::{Fabric, Grant, QueuePairId, WindowId};
 
@@ -40,9 +39,7 @@ impl QueuePair {
         self.place_held(hardware);
         let work = &mut self.sends.pending[self.requester.cursor];
         let outcome = match (work.bind(), work.operation) {
-            (Some(bind), _) if self.service != Service::Datagram => {
-                hardware.bind(self.scope, bind, &work.tag)
-            }
+            (Some(bind), _) => hardware.bind(self.scope, bind, &work.tag),
             (None, Operation::Invalidate(key)) => hardware.invalidate(self.scope, key, &work.tag),
             _ => Err(WindowFault),
         };

@@ -60,8 +60,6 @@ impl QueuePair {
     fn check_service(&self, work: &SendWork) -> Result<(), CompletionStatus> {
         use Operation::{Invalidate, Send, SendWithImmediate, Write, WriteWithImmediate};
         match (self.service, work.operation) {
-            // A bind has a status of its own for the wrong type.
-            _ if work.bind().is_some() => Ok(()),
             (Service::Datagram, Send | SendWithImmediate(_)) => self.check_datagram(work),
             (
                 Service::Unreliable,

@@ -3,9 +3,12 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use muslin::backend::{Call, Object, bind_refused, bind_refused_for_context};
+use muslin::backend::{
+    Call, Object, bind_refused, bind_refused_for_context, bind_refused_for_datagrams,
+};
 use muslin::{
-    BindRequest, CreateError, DestroyError, Errno, PostError, RemoteAddress, RemoteKey, WindowType,
+    BindRequest, CreateError, DestroyError, Errno, PostError, QueuePair as _, QueuePairType,
+    RemoteAddress, RemoteKey, WindowType,
 };
 use muslin_fabric::{BindSpec, DomainId, Fabric, Grant, WindowId};
 
@@ -73,6 +76,9 @@ impl muslin::MemoryWindow<SimHost> for MemoryWindow {
         let devices = [&queue_pair.owned.device, &region.device];
         if devices.iter().any(|device| !Arc::ptr_eq(device, &self.owned.device)) {
             return Err(bind_refused_for_context());
+        }
+        if queue_pair.queue_pair_type() == QueuePairType::UnreliableDatagram {
+            return Err(bind_refused_for_datagrams());
         }
         let grant = Grant { region: region.id.1, address, length, access };
         let chosen = request.tag.filter(|_| self.kind == WindowType::Two);

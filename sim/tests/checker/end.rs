@@ -8,15 +8,16 @@ use std::time::Duration;
 use muslin::prelude::*;
 use muslin::{
     Access, Completion, CompletionOpcode, CompletionQueueOptions, QueuePairAttributes,
-    QueuePairCapabilities, QueuePairOptions, QueuePairState, ReceiveRequest, RemoteAddress,
-    SendRequest, Sge,
+    QueuePairCapabilities, QueuePairOptions, QueuePairState, QueuePairType, ReceiveRequest,
+    RemoteAddress, SendRequest, Sge,
 };
-use muslin_protocols::{ConnectOptions, connect};
+use muslin_protocols::{ConnectOptions, PeerAddress, connect};
 use muslin_sim::SimHost;
 
 pub(crate) type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
 pub(crate) type Region = <SimHost as Backend>::MemoryRegion;
 pub(crate) type Queue = <SimHost as Backend>::CompletionQueue;
+pub(crate) type SharedQueue = <SimHost as Backend>::SharedReceiveQueue;
 pub(crate) type Peer = <SimHost as Host>::Connection;
 pub(crate) type End = Arc<Parts>;
 
@@ -42,6 +43,8 @@ pub(crate) struct Link {
     host: SimHost,
     pub(crate) completions: Arc<Queue>,
     pub(crate) queue_pair: <SimHost as Backend>::QueuePair,
+    /// Where its datagrams go.
+    destination: Option<(<SimHost as Backend>::AddressHandle, PeerAddress)>,
 }
 
 impl Parts {
@@ -74,7 +77,12 @@ impl Parts {
         let options =
             QueuePairOptions::new(&**completions, &**completions).capabilities(capabilities);
         let queue_pair = self.domain.create_queue_pair(&options)?;
-        Ok(Link { host: self.host.clone(), completions: Arc::clone(completions), queue_pair })
+        Ok(Link {
+            host: self.host.clone(),
+            completions: Arc::clone(completions),
+            queue_pair,
+            destination: None,
+        })
     }
 
     #[track_caller]
@@ -89,6 +97,24 @@ impl Parts {
         let link = self.unconnected(completions)?;
         self.connect(&link, ConnectOptions::default())?;
         Ok(link)
+    }
+
+    /// As [`Self::link_on`], of any type.
+    #[track_caller]
+    pub(crate) fn link_of(
+        &self,
+        kind: QueuePairType,
+        completions: &Arc<Queue>,
+        shared: Option<&SharedQueue>,
+    ) -> Outcome<Link> {
+        let sizes = QueuePairCapabilities { max_inline_data: 64, ..Default::default() };
+        let mut options = QueuePairOptions::new(&**completions, &**completions).capabilities(sizes);
+        (options.queue_pair_type, options.shared_receives) = (kind, shared);
+        let (queue_pair, host) = (self.domain.create_queue_pair(&options)?, self.host.clone());
+        let peer =
+            connect(&host, &self.context, &queue_pair, &self.peer, &Default::default())?.peer;
+        let destination = Some((self.domain.create_address_handle(&peer.path)?, peer));
+        Ok(Link { host, completions: Arc::clone(completions), queue_pair, destination })
     }
 
     pub(crate) fn new_link(&self) -> Outcome<Link> {
@@ -183,7 +209,16 @@ impl Deref for Parts {
 impl Link {
     #[track_caller]
     pub(crate) fn post(&self, request: SendRequest<'_>) -> Outcome {
-        Ok(self.queue_pair.post_send(&request)?)
+        let to = self
+            .destination
+            .as_ref()
+            .map(|(handle, peer)| handle.destination(peer.queue_pair, peer.qkey));
+        Ok(self.queue_pair.post_send(&to.map_or(request, |to| request.to(to)))?)
+    }
+
+    #[track_caller]
+    pub(crate) fn post_receive(&self, entry: Sge) -> Outcome {
+        Ok(self.queue_pair.post_receive(&ReceiveRequest::new(entry))?)
     }
 
     #[track_caller]

@@ -14,5 +14,8 @@ mod races;
 mod reports;
 mod rings;
 mod scene;
+mod shared_receives;
 mod stuck;
 mod table;
+mod unreliable;
+mod windows;

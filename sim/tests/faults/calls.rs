@@ -3,8 +3,8 @@
 use muslin::log::Level;
 use muslin::prelude::*;
 use muslin::{
-    Access, CompletionQueueOptions, CompletionStatus, Errno, ErrorKind, QueuePairAttributes,
-    QueuePairOptions, QueuePairState,
+    Access, CompletionQueueOptions, CompletionStatus, Errno, ErrorKind, Path, QueuePairAttributes,
+    QueuePairOptions, QueuePairState, Route, WindowType,
 };
 use muslin_protocols::{ConnectError, connect};
 use muslin_sim::{ControlCall, Fault, SimHost, World};
@@ -35,6 +35,10 @@ fn build_and_destroy(host: SimHost) -> Vec<(&'static str, Errno, ErrorKind)> {
     let pair = insist!(failures, domain.create_queue_pair(&QueuePairOptions::new(&queue, &queue)));
     let init = QueuePairAttributes::to(QueuePairState::Init).port(1).pkey_index(0);
     insist!(failures, pair.modify(&init.access(Access::empty())));
+    let path = Path::global(1, Route::new(0, context.query_gids(1).unwrap()[0].gid));
+    insist!(failures, domain.create_address_handle(&path)).destroy().unwrap();
+    insist!(failures, domain.create_shared_receive_queue(1, 1)).destroy().unwrap();
+    insist!(failures, domain.create_window(WindowType::One)).destroy().unwrap();
     pair.destroy().unwrap();
     queue.destroy().unwrap();
     channel.destroy().unwrap();
@@ -52,6 +56,9 @@ fn each_call_gives_its_error_and_a_log_line_and_leaks_nothing() {
         (ControlCall::CreateCompletionQueue, "ibv_create_cq"),
         (ControlCall::CreateQueuePair, "ibv_create_qp"),
         (ControlCall::Modify, "ibv_modify_qp"),
+        (ControlCall::CreateAddressHandle, "ibv_create_ah"),
+        (ControlCall::CreateSharedReceiveQueue, "ibv_create_srq"),
+        (ControlCall::CreateWindow, "ibv_alloc_mw"),
     ];
     for (call, name) in calls {
         let mut world = World::new(1);

@@ -31,7 +31,7 @@ fn open(host: &SimHost, peer: <SimHost as Host>::Connection) -> Outcome<End> {
     connect(host, &context, &queue_pair, &peer, &options().timeout(8).patience(PATIENCE))?;
     peer.send(&region.remote(0).to_bytes())?;
     let remote = RemoteAddress::from_bytes(&peer.receive_timeout(PATIENCE)?).ok_or("no address")?;
-    Ok(End { host: host.clone(), peer, context, completions, queue_pair, region, remote })
+    Ok(End { host: host.clone(), peer, context, domain, completions, queue_pair, region, remote })
 }
 
 fn complete(end: &End) -> Outcome<()> {

@@ -2,6 +2,8 @@
 
 mod determinism;
 mod hosts;
+mod infiniband;
+mod limits;
 mod logs;
 mod manual;
 mod polling;

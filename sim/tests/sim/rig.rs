@@ -15,6 +15,8 @@ pub(crate) struct End {
     pub(crate) peer: <SimHost as Host>::Connection,
     #[allow(dead_code, reason = "only the tests of faults use it")]
     pub(crate) context: <SimHost as Backend>::Context,
+    #[allow(dead_code, reason = "the tests of faults do not use it")]
+    pub(crate) domain: <SimHost as Backend>::ProtectionDomain,
     pub(crate) completions: <SimHost as Backend>::CompletionQueue,
     pub(crate) queue_pair: <SimHost as Backend>::QueuePair,
     pub(crate) region: <SimHost as Backend>::MemoryRegion,
@@ -91,7 +93,7 @@ impl Rig {
         connect(&host, &context, &queue_pair, &peer, &self.options).unwrap();
         peer.send(&region.remote(0).to_bytes()).unwrap();
         let remote = RemoteAddress::from_bytes(&peer.receive().unwrap()).unwrap();
-        End { host, peer, context, completions, queue_pair, region, remote }
+        End { host, peer, context, domain, completions, queue_pair, region, remote }
     }
 }
 

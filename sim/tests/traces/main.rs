@@ -8,4 +8,5 @@ mod recording;
 mod rig;
 mod scenes;
 mod timeline;
+mod transports;
 mod tshark;

@@ -3,6 +3,7 @@
 use muslin_sim::{Fault, Packet};
 
 use crate::scenes::{every_opcode, trace, writes};
+use crate::transports::{OPCODES, other_transports};
 
 pub(crate) const LINK_LOCAL: u8 = 0;
 pub(crate) const IPV4: u8 = 1;
@@ -116,4 +117,19 @@ fn a_lost_packet_is_captured_and_resent_after_the_timeout() {
     assert_eq!(first, second);
     // Timeout 14 is 4.096 µs × 2^14, and a device may take four times as long.
     assert!((4096 << 14..4096 << 16).contains(&(resent - sent)));
+}
+
+#[test]
+fn the_other_transports_have_their_opcodes_and_headers() {
+    let capture = frames(&trace(other_transports(), []).pcap());
+    let transport = capture.iter().map(|(_, frame)| &frame[TRANSPORT..]);
+    let requests: Vec<_> = transport.filter(|packet| packet[0] != 0x11).collect();
+    assert_eq!(requests.iter().map(|packet| packet[0]).collect::<Vec<_>>(), OPCODES);
+    assert!(requests[..18].iter().all(|packet| packet[8] == 0), "none asks for an ACK");
+    assert_eq!(
+        requests[17][12..24],
+        [0x11, 0x11, 0x11, 0x11, 0, 0, 1, 2, 0, 0, 0, 3],
+        "DETH, ImmDt"
+    );
+    assert_eq!(requests[18][12..16], [0, 2, 2, 1], "IETH");
 }

@@ -11,6 +11,7 @@ use muslin_sim::{Fault, Packet};
 
 use crate::pcap::{EVERY_OPCODE, IPV4, LINK_LOCAL, TRANSPORT};
 use crate::scenes::{FIRST_PSN, MTU, every_opcode, late_receive, trace, writes};
+use crate::transports::{OPCODES, other_transports};
 
 const COMPLAINTS: &str = "_ws.malformed || _ws.expert || !infiniband";
 /// Wireshark 4.0's guess at RPC over RDMA reads past the end of a send of 12 bytes or fewer.
@@ -96,6 +97,20 @@ fn extension_headers_hold_what_was_posted() {
     assert_eq!(values("infiniband.atomiceth.cmpdt"), ["0", "5"]);
     assert_eq!(values("infiniband.atomicacketh.origremdt"), ["0", "5"]);
     assert_eq!(values("infiniband.aeth.syndrome.error_code"), ["2"], "a remote access error");
+}
+
+#[test]
+#[ignore = "needs tshark"]
+fn the_other_transports_are_dissected() {
+    let capture = Capture::new("transports", &trace(other_transports(), []).pcap(), &[]);
+    assert_eq!(capture.complaints(), [""; 0], "{}", capture.name);
+    let opcodes = capture.read("!infiniband.aeth", &["infiniband.bth.opcode"]);
+    assert_eq!(opcodes, OPCODES.map(|opcode| opcode.to_string()));
+    let values = |field| capture.read(field, &[field]);
+    assert_eq!(values("infiniband.deth.q_key"), ["0x0000000011111111"; 2]);
+    assert_eq!(values("infiniband.deth.srcqp"), ["0x00000102"; 2]);
+    assert_eq!(values("infiniband.ieth"), ["00020201", "00020301"]);
+    assert_eq!(values("infiniband.immdt"), [1, 2, 1, 2, 3].map(|word| format!("{word:08}")));
 }
 
 #[test]

@@ -1,0 +1,73 @@
+//! The rules on memory that peers reach through a window.
+
+use muslin::prelude::*;
+use muslin::{Access, BindRequest, RemoteAddress, SendRequest, WindowType};
+use muslin_sim::Rule::{ReadTooEarly, WriteRace};
+use muslin_sim::SimHost;
+
+use crate::end::{DATA, End, FLAG, Outcome, Region};
+use crate::scene::scene;
+
+type Window = <SimHost as Backend>::MemoryWindow;
+
+/// Opens a window on a region that peers cannot reach otherwise, and tells the peer of it.
+fn lend(end: &End, kind: WindowType) -> Outcome<(Window, Region)> {
+    let region = end.domain.register(DATA.end, Access::LOCAL_WRITE | Access::WINDOW_BIND)?;
+    let window = end.domain.create_window(kind)?;
+    let bind = BindRequest::new(&region, 0, DATA.end, Access::REMOTE_WRITE).signaled();
+    let address = window.bind(&end.queue_pair, &bind)?;
+    end.wait()?;
+    end.peer.send(&address.to_bytes())?;
+    Ok((window, region))
+}
+
+fn borrow(end: &End) -> Outcome<RemoteAddress> {
+    Ok(RemoteAddress::from_bytes(&end.peer.receive()?).ok_or("no address")?)
+}
+
+#[test]
+fn a_write_through_a_window_claims_the_region() {
+    scene(
+        |a, _| {
+            let target = borrow(a)?;
+            a.post(SendRequest::write(a.entry(DATA), target))?;
+            a.run(SendRequest::send_with_invalidate(a.entry(FLAG), target.key))
+        },
+        |b, fixed| {
+            b.receive(FLAG)?;
+            let (_window, region) = lend(b, WindowType::Two)?;
+            b.dawdle();
+            if fixed {
+                b.wait()?;
+            }
+            region.read_to_vec(0, DATA.end)?;
+            Ok(())
+        },
+    )
+    .breaks(ReadTooEarly, &["read_to_vec(", "post(SendRequest::write"]);
+}
+
+#[test]
+fn a_revocation_gives_the_bytes_back_once_it_is_polled() {
+    for kind in [WindowType::One, WindowType::Two] {
+        scene(
+            |a, _| a.run(SendRequest::write(a.entry(DATA), borrow(a)?)),
+            move |b, fixed| {
+                let (window, region) = lend(b, kind)?;
+                b.dawdle();
+                if kind == WindowType::One {
+                    let unbind = BindRequest::new(&region, 0, 0, Access::empty()).signaled();
+                    window.bind(&b.queue_pair, &unbind)?;
+                } else {
+                    b.post(SendRequest::invalidate(window.remote_key()).signaled())?;
+                }
+                b.dawdle();
+                if fixed {
+                    b.wait()?;
+                }
+                Ok(region.write(0, b"mine")?)
+            },
+        )
+        .breaks(WriteRace, &["write(0", "run(SendRequest::write"]);
+    }
+}
