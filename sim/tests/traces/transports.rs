@@ -175,3 +175,23 @@ fn a_late_packet_starts_a_message_or_is_dropped() {
     assert_eq!(two_messages(Fault::reorder(send(3), late)).0, [(0, 2)]);
     assert_eq!(two_messages(Fault::delay(send(3), late)).0, [(0, 1), (1, 2)]);
 }
+
+/// A type 2 window that was bound twice would fail.
+#[test]
+fn a_resend_passes_a_bind_without_running_it_again() {
+    let binder = |end: End| {
+        let region = end.domain.register(64, Access::WINDOW_BIND).unwrap();
+        let window = end.domain.create_window(WindowType::Two).unwrap();
+        let write = SendRequest::write(end.region.entry(0, 8), end.remote).signaled();
+        end.queue_pair.post_send(&write.id(1)).unwrap();
+        let bind = BindRequest::new(&region, 0, 8, Access::REMOTE_READ).id(2).signaled();
+        window.bind(&end.queue_pair, &bind).unwrap();
+        end.queue_pair.post_send(&write.id(3)).unwrap();
+        assert_eq!([(); 3].map(|()| end.next().result().unwrap().id()), [1, 2, 3]);
+    };
+    let mut world = pair(options(), binder, |end| {
+        end.serve();
+    });
+    world.inject(Fault::drop(Packet::write()));
+    world.run().unwrap();
+}
