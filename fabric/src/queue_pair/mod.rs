@@ -13,10 +13,12 @@
 //! | `datagram` | Addresses datagrams, and delivers them behind their header |
 //! | `local` | Binds and invalidations, which send nothing |
 //! | `shared` | Shared receive queues |
+//! | `inspect` | Shows a posted request in the numbers of `ibv_send_wr` |
 //! | `stall` | Says why requests do not finish |
 
 mod completer;
 mod datagram;
+mod inspect;
 mod local;
 mod modify;
 mod placement;
