@@ -51,11 +51,20 @@ fn the_suite_passes_on_a_small_device() {
     gives_only(&fixture("small"), &[Verdict::Pass, Verdict::Skip]);
 }
 
+fn infiniband() -> Profile {
+    "version = 1\nchoices.infiniband = true".parse().unwrap()
+}
+
+#[test]
+fn the_suite_passes_on_infiniband() {
+    gives_only(&infiniband(), &[Verdict::Pass, Verdict::Skip]);
+}
+
 #[test]
 fn measuring_gives_a_profile_back() {
     let built_in = Profile::NAMES.iter().map(|name| Profile::named(name).unwrap());
     let late = "version = 1\nbase = 'typical'\nchoices.late_placement = true".parse().unwrap();
-    for profile in built_in.chain([fixture("small"), late]) {
+    for profile in built_in.chain([fixture("small"), infiniband(), late]) {
         let saved = tables(Likeness::measure(&runner(&profile)).unwrap());
         for table in ["device", "limits", "choices"] {
             assert_eq!(saved[table], tables(&profile)[table], "{table} of {}", profile.name());

@@ -205,7 +205,8 @@ impl Fabric {
         self.settle_all(nic);
         let regions = &mut self.hardware.nics[nic.index()].regions;
         if regions.windows.values().any(|window| window.is_bound_to(key)) {
-            return Err(Errno::EBUSY);
+            let is_invalid = self.hardware.profile.departures.bound_region_is_invalid;
+            return Err(if is_invalid { Errno::EINVAL } else { Errno::EBUSY });
         }
         let region = regions.by_index.remove(&(key.0 >> 8)).ok_or(Errno::ENOENT)?;
         self.hardware.domains[region.domain].users -= 1;

@@ -156,7 +156,8 @@ impl Hardware {
         by: &Tag,
     ) -> Result<(), WindowFault> {
         let window = self.window(scope, key)?;
-        let is_anothers = window.bound.is_some_and(|(_, binder)| binder != scope.queue_pair);
+        let is_anothers = window.bound.is_some_and(|(_, binder)| binder != scope.queue_pair)
+            && !self.profile.departures.any_queue_pair_invalidates;
         if window.is_type_1() || window.key != key || is_anothers {
             return Err(WindowFault);
         }

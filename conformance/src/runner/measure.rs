@@ -4,7 +4,9 @@
 //! once it is seen, so `false` says no more than that it was not.
 
 use muslin::prelude::*;
-use muslin::{Completion, QueuePairCapabilities, QueuePairOptions, QueuePairState, SendRequest};
+use muslin::{
+    Completion, LinkLayer, QueuePairCapabilities, QueuePairOptions, QueuePairState, SendRequest,
+};
 use toml::{Table, Value};
 
 use crate::kit::{Checked, Rig, Stop};
@@ -47,6 +49,8 @@ fn identity<B: Backend>(Rig { context, device, .. }: &Rig<B>) -> Table {
         ("vendor_part_id", device.vendor_part_id.into()),
         ("firmware", device.firmware.as_str().into()),
         ("atomics", device.atomics.into()),
+        ("windows_type_1", device.windows_type_1.into()),
+        ("windows_type_2", device.windows_type_2.into()),
     ])
 }
 
@@ -69,6 +73,11 @@ fn limits<B: Backend>(rig: &Rig<B>) -> Checked<Table> {
         ("max_qp_rd_atom", device.max_qp_rd_atom.min(255)),
         ("max_qp_init_rd_atom", device.max_qp_init_rd_atom.min(255)),
         ("num_comp_vectors", device.completion_vectors),
+        ("max_ah", device.max_ah),
+        ("max_srq", device.max_srq),
+        ("max_srq_wr", device.max_srq_wr),
+        ("max_srq_sge", device.max_srq_sge),
+        ("max_mw", device.max_mw),
     ]);
     // TOML's numbers are signed.
     limits.extend(table([("max_mr_size", i64::try_from(device.max_mr_size).unwrap_or(i64::MAX))]));
@@ -100,6 +109,7 @@ fn choices<B: Backend>(rig: &Rig<B>) -> Checked<Table> {
         ("reorders_placement", packets_overtake(rig)?),
         ("late_placement", completions_overtake(rig)?),
         ("junk_in_undefined_fields", like_flushes_differ(rig)?),
+        ("infiniband", rig.port.link_layer == LinkLayer::InfiniBand),
         ("rounds_up_queues", depth > 5),
         ("spare_queue_slot", depth == 7),
         ("distinct_keys", end.memory.local_key().0 != end.memory.remote_key().0),

@@ -120,6 +120,16 @@ section! {
         short_receive_is_malformed: bool,
         /// A receive with a bad entry ends with `LocalQpOperation`.
         bad_receive_is_malformed: bool,
+        /// A UC queue pair may use a shared receive queue.
+        shares_receives_on_uc: bool,
+        /// A shared receive's keys are checked against the domain of the queue pair that takes it.
+        shared_receives_use_the_takers_domain: bool,
+        /// A window can be invalidated through another queue pair than the one that bound it.
+        any_queue_pair_invalidates: bool,
+        /// A receive does not report the key that its message invalidated.
+        hides_invalidated_keys: bool,
+        /// Deregistering a region with a bound window gives EINVAL, and not EBUSY.
+        bound_region_is_invalid: bool,
         /// A `retry_count` of 7 never runs out.
         endless_retry_count_7: bool,
         /// A responder's fault raises no event.

@@ -102,7 +102,7 @@ impl Fabric {
         let limits = &profile.limits;
         let service = Service::of(spec.kind).ok_or(Errno::EINVAL)?;
         if spec.shared_receives.is_some() {
-            require(service != Service::Unreliable)?;
+            require(service != Service::Unreliable || profile.departures.shares_receives_on_uc)?;
             (sizes.max_recv_wr, sizes.max_recv_sge) = (0, 0);
         }
         require(sizes.max_send_wr.max(sizes.max_recv_wr) <= limits.max_qp_wr)?;
@@ -117,6 +117,8 @@ impl Fabric {
         let receive_domain =
             spec.shared_receives.map_or(spec.domain, |queue| hardware.shared_queues[queue].domain);
         require(hardware.domains[receive_domain].context == context)?;
+        let uses_own = hardware.profile.departures.shared_receives_use_the_takers_domain;
+        let receive_domain = if uses_own { spec.domain } else { receive_domain };
         hardware.admit(nic_id, ControlCall::CreateQueuePair)?;
         require_room(
             hardware.nics[nic_id.index()].queue_pairs.len(),

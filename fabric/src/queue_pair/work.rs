@@ -334,8 +334,13 @@ impl QueuePair {
     pub(super) fn finish_receive(
         &mut self,
         hardware: &mut Hardware,
-        outcome: Result<Arrival, CompletionStatus>,
+        mut outcome: Result<Arrival, CompletionStatus>,
     ) {
+        if hardware.profile.departures.hides_invalidated_keys
+            && let Ok(arrival) = &mut outcome
+        {
+            arrival.revoked = None;
+        }
         let id = self.receives.finish().id;
         let completion = match &outcome {
             Ok(arrival) => {
