@@ -3,10 +3,12 @@
 //! It has no stable API of its own. What keeps working is the command and its files.
 
 mod likeness;
+mod player;
 mod real;
 mod sim;
 
 pub use likeness::Likeness;
+pub use player::SimPlayer;
 pub use real::RealStage;
 pub use sim::{PacedStage, SimStage};
 

@@ -8,6 +8,7 @@
 mod case;
 mod cases;
 pub mod collective;
+pub mod compare;
 pub mod gpu;
 mod kit;
 mod runner;

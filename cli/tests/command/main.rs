@@ -1,6 +1,7 @@
 //! The `muslin` binary, from outside.
 
 mod clique_id;
+mod compare;
 mod cuda;
 mod deviations;
 mod logging;

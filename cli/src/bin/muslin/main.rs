@@ -1,6 +1,7 @@
 //! The `muslin` command: arguments in, calls out.
 
 mod arguments;
+mod compare;
 mod conformance;
 mod cuda;
 mod devices;
@@ -37,6 +38,7 @@ fn run(command: &Command) -> Result<ExitCode> {
     match command {
         Command::Devices { backend } => devices::run(*backend).map(succeeded),
         Command::Conformance(arguments) => conformance::run(arguments),
+        Command::Compare(arguments) => compare::run(arguments),
         Command::CliqueId { address } => {
             let id = CliqueId::served_by_rank_0(&RealHost::new(), address)?;
             output::print(format_args!("{id}\n")).map(succeeded)

@@ -1,0 +1,93 @@
+//! `muslin compare`.
+
+use std::process::ExitCode;
+
+use anyhow::{Error, Result, bail, ensure};
+use clap::ValueEnum;
+use indicatif::ProgressBar;
+use muslin_cli::SimPlayer;
+use muslin_conformance::DeviceChoice;
+use muslin_conformance::compare::{Comparison, Features, Player};
+
+use crate::arguments::{BackendName, Compare};
+use crate::output::print;
+
+pub(crate) fn run(arguments: &Compare) -> Result<ExitCode> {
+    let choice = DeviceChoice { name: arguments.device.clone(), gid_index: arguments.gid_index };
+    match (arguments.backend, &arguments.device_profile) {
+        (BackendName::Sim, Some(profile)) => {
+            let mut device = SimPlayer::new(profile.clone(), 1, choice);
+            let features = device.features().map_err(Error::from_boxed)?;
+            compare(arguments, &mut device, features, &format!("profile {}", profile.name()))
+        }
+        (BackendName::Verbs, profile) => {
+            ensure!(profile.is_none(), "--device-profile needs `--backend sim`");
+            on_verbs(arguments, &choice)
+        }
+        _ => bail!("programs are made of verbs, so they need `--backend verbs` or `--backend sim`"),
+    }
+}
+
+#[cfg(feature = "verbs")]
+fn on_verbs(arguments: &Compare, choice: &DeviceChoice) -> Result<ExitCode> {
+    use muslin::Host;
+
+    let host = muslin_real::RealHost::new();
+    // Programs break the rules on purpose, and the lines about that would bury the result.
+    let _quiet = host.log().capture(muslin::log::Level::Error);
+    let mut bench = muslin_conformance::compare::Bench::open(&host, choice).map_err(Error::from_boxed)?;
+    let (features, name) = (bench.features(), bench.name().to_owned());
+    compare(arguments, &mut bench, features, &name)
+}
+
+#[cfg(not(feature = "verbs"))]
+fn on_verbs(_: &Compare, _: &DeviceChoice) -> Result<ExitCode> {
+    crate::verbs::stage().map(|_| ExitCode::FAILURE)
+}
+
+fn compare(arguments: &Compare, device: &mut dyn Player, features: Features, name: &str) -> Result<ExitCode> {
+    let seeds = arguments.seeds()?;
+    let mut model = SimPlayer::new(arguments.profile.clone(), 0, DeviceChoice::default());
+    let features = features.shared_with(model.features().map_err(Error::from_boxed)?);
+    let mut comparison = Comparison::new(&mut model, device, features);
+    print(format_args!("Comparing the simulator (profile {}) with {name}.\n", arguments.profile.name()))?;
+
+    let progress = ProgressBar::new(seeds.end() - seeds.start() + 1);
+    let (mut programs, mut differences) = (0_u64, 0);
+    for seed in seeds {
+        let found = comparison.run(seed).map_err(|trouble| {
+            Error::from_boxed(trouble).context(format!("cannot run the program of seed {seed}"))
+        })?;
+        programs += 1;
+        progress.inc(1);
+        if let Some(difference) = found {
+            let replay = replay(arguments, seed);
+            progress.suspend(|| print(format_args!("\nSeed {seed} differs.\n{difference}  Replay: {replay}\n")))?;
+            differences += 1;
+            if differences == arguments.differences {
+                break;
+            }
+        }
+    }
+    progress.finish_and_clear();
+
+    print(format_args!(
+        "\n{}\nPrograms: {programs} run, {differences} differed, {} agreed only when run more slowly.\n",
+        comparison.coverage(),
+        comparison.repeated()
+    ))?;
+    Ok(if differences == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn replay(arguments: &Compare, seed: u64) -> String {
+    let flags = [
+        ("--backend", arguments.backend.to_possible_value().map(|value| value.get_name().to_owned())),
+        ("--device", arguments.device.clone()),
+        ("--gid-index", arguments.gid_index.map(|index| index.to_string())),
+        ("--profile", Some(arguments.profile.name().to_owned())),
+        ("--device-profile", arguments.device_profile.as_ref().map(|profile| profile.name().to_owned())),
+        ("--seed", Some(seed.to_string())),
+    ];
+    let words = flags.iter().filter_map(|(flag, value)| Some([*flag, value.as_deref()?]));
+    format!("muslin compare {} --programs 1", shell_words::join(words.flatten()))
+}

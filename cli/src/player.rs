@@ -1,0 +1,47 @@
+//! The simulator as one side of a comparison.
+
+use muslin::log::Level;
+use muslin_conformance::DeviceChoice;
+use muslin_conformance::compare::{Bench, Features, Job, Player, Trace, Trouble};
+use muslin_sim::{Profile, SimHost, World};
+
+/// Plays each job in a world of its own, with one host.
+#[derive(Clone, Debug)]
+pub struct SimPlayer {
+    profile: Profile,
+    seed: u64,
+    choice: DeviceChoice,
+}
+
+impl SimPlayer {
+    /// `seed` sets the timing, on which no program's outcome depends.
+    pub fn new(profile: Profile, seed: u64, choice: DeviceChoice) -> Self {
+        Self { profile, seed, choice }
+    }
+
+    /// What the profile's device has.
+    pub fn features(&self) -> Result<Features, Trouble> {
+        self.on_bench(|bench| Ok(bench.features()))
+    }
+
+    fn on_bench<T: 'static>(
+        &self,
+        body: impl FnOnce(&mut Bench<SimHost>) -> Result<T, Trouble> + 'static,
+    ) -> Result<T, Trouble> {
+        let mut world = World::with_profile(self.seed, self.profile.clone());
+        // Programs break the rules on purpose, and the lines about that would bury the result.
+        world.disable_checker();
+        let _quiet = world.log().capture(Level::Error);
+        let choice = self.choice.clone();
+        let host = world.host("bench", move |host| body(&mut Bench::open(&host, &choice)?));
+        world.run().map_err(|error| error.to_string())?;
+        host.join()?
+    }
+}
+
+impl Player for SimPlayer {
+    fn play(&mut self, job: &Job) -> Result<Trace, Trouble> {
+        let job = job.clone();
+        self.on_bench(move |bench| bench.play(&job))
+    }
+}
