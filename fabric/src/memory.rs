@@ -119,6 +119,10 @@ impl View<'_> {
 }
 
 impl Regions {
+    pub(crate) fn domain_of(&self, key: LocalKey) -> Option<DomainId> {
+        self.by_index.get(&(key.0 >> 8)).map(|region| region.domain)
+    }
+
     pub(crate) fn new(first_index: u32) -> Self {
         Self {
             by_index: FxHashMap::default(),

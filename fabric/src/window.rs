@@ -122,6 +122,15 @@ impl Fabric {
 }
 
 impl Hardware {
+    /// `ibv_bind_mw` itself refuses a region of another domain, before any provider sees it.
+    pub(crate) fn admit_bind(&self, id: WindowId, grant: &Grant) -> Result<(), Errno> {
+        let regions = &self.nics[id.nic.index()].regions;
+        let window = &regions.windows[&id.index];
+        let is_foreign =
+            regions.domain_of(grant.region).is_some_and(|domain| domain != window.domain);
+        if window.is_type_1() && is_foreign { Err(Errno::EPERM) } else { Ok(()) }
+    }
+
     pub(crate) fn new_bind(&self, id: WindowId, tag: u8, grant: Grant) -> Bind {
         let window = &self.nics[id.nic.index()].regions.windows[&id.index];
         let key = RemoteKey(id.index << 8 | u32::from(tag));
@@ -141,7 +150,11 @@ impl Hardware {
         let window = self.nics[nic.index()].regions.windows.get_mut(&index).ok_or(WindowFault)?;
         window.key = *key;
         if grant.length > 0 {
-            window.bound = Some((*grant, scope.queue_pair));
+            let reach = match self.profile.departures.windows_open_their_whole_region {
+                true => Grant { address: 0, length: u64::MAX, ..*grant },
+                false => *grant,
+            };
+            window.bound = Some((reach, scope.queue_pair));
             let only_through = (!window.is_type_1()).then_some(scope.queue_pair);
             self.observe(Observation::Bound { nic, key: *key, grant, only_through });
         }

@@ -108,6 +108,11 @@ impl Fabric {
         if nic.health.stalled {
             return nic.backlog.push(packet);
         }
+        if hardware.profile.departures.keeps_receives_posted_in_error
+            && let Some(id) = target
+        {
+            self.queue_pairs[id].flush_on_arrival(hardware, &packet);
+        }
         let target =
             target.map(|id| &mut self.queue_pairs[id]).filter(|pair| pair.accepts(&packet));
         hardware.observe(Observation::Arrived { packet: &packet, accepted: target.is_some() });

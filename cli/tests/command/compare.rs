@@ -43,3 +43,39 @@ fn arguments_that_cannot_work_are_refused() {
     refuses(&mut compare("rxe", "rxe", "--device none"), "none");
     refuses(&mut compare("rxe", "rxe", &format!("--seed {} --programs 2", u64::MAX)), "last seed");
 }
+
+/// Of Soft-RoCE's departures, those that show in statuses, states or memory.
+const DEPARTURES: [&str; 19] = [
+    "queues_refused_sends",
+    "fences_block_resends",
+    "held_sends_wait_for_a_post",
+    "keeps_receives_posted_in_error",
+    "flushes_local_errors",
+    "refuses_short_atomics",
+    "accepts_long_atomics",
+    "refuses_misaligned_atomics",
+    "bad_immediate_is_remote_access",
+    "short_receive_is_malformed",
+    "bad_receive_is_malformed",
+    "hides_invalidated_keys",
+    "no_send_error_state",
+    "drops_long_datagrams",
+    "drops_datagrams_that_do_not_fit",
+    "sends_controlled_qkeys",
+    "acknowledges_bad_invalidations",
+    "invalidates_only_on_rc",
+    "windows_open_their_whole_region",
+];
+
+#[test]
+fn each_departure_is_found_and_shrunk() {
+    for departure in DEPARTURES {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let profile = format!("version = 1\nbase = 'typical'\ndepartures.{departure} = true");
+        std::fs::write(&file, profile).unwrap();
+        let device = file.path().to_str().unwrap();
+        let said =
+            exits(1, &mut compare("typical", device, "--differences 1 --programs 5000")).stdout;
+        assert!(said.contains("\n  1. ") && !said.contains("\n  5. "), "{departure}\n{said}");
+    }
+}

@@ -59,7 +59,8 @@ impl<B: Backend> Bench<B> {
         };
         let options = ConnectOptions::default();
         let options = choice.gid_index.map_or(options, |index| options.gid_index(index));
-        let end = Endpoint::new(host, &context, &probe(QueuePairType::ReliableConnection)?, &options)?;
+        let end =
+            Endpoint::new(host, &context, &probe(QueuePairType::ReliableConnection)?, &options)?;
         let path = end.plan(&end.to_bytes())?.ready_to_receive.path.expect("a plan has a path");
         let device = context.query_device()?;
         let features = Features {

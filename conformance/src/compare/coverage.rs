@@ -12,21 +12,29 @@ use muslin::QueuePairType::{ReliableConnection, UnreliableConnection, Unreliable
 use muslin::{Access, CompletionStatus, DATAGRAM_HEADER_LENGTH, QueuePairState};
 
 use super::Trace;
-use super::program::{Address, Buffer, End, Id, Memory, Program, Request, Setup, Shape, Step, Verb};
+use super::program::{
+    Address, Buffer, End, Id, Memory, Program, Request, Setup, Shape, Step, Verb,
+};
 use super::trace::{Answer, Seen};
 
 /// A row is reached when a request had its cause, and the device reacted to it.
 type Row = (&'static str, fn(&Scene<'_>) -> bool);
 
 const ROWS: [Row; 23] = [
-    ("bad source", |s| s.fails() && !s.request.verb.fetches() && s.has_bad_entry() && !s.peer_fails()),
+    ("bad source", |s| {
+        s.fails() && !s.request.verb.fetches() && s.has_bad_entry() && !s.peer_fails()
+    }),
     ("bad landing place", |s| s.request.verb.fetches() && s.status == Some(LocalProtection)),
-    ("bad target", |s| s.status == Some(RemoteAccess) && s.request.verb.aims() && !s.request.verb.takes_receive()),
+    ("bad target", |s| {
+        s.status == Some(RemoteAccess) && s.request.verb.aims() && !s.request.verb.takes_receive()
+    }),
     ("bad target, with an immediate", |s| {
         s.status == Some(RemoteAccess) && s.request.verb == Verb::WriteWithImmediate
     }),
     ("operation not enabled", |s| s.status == Some(RemoteInvalidRequest) && s.is_forbidden()),
-    ("receive too small", |s| s.setup.is_reliable() && s.fails() && s.peer_fails() && s.receive_is_short(0)),
+    ("receive too small", |s| {
+        s.setup.is_reliable() && s.fails() && s.peer_fails() && s.receive_is_short(0)
+    }),
     ("bad receive", |s| {
         let is_bad = s.receive.is_some_and(|receive| is_bad(receive.memory));
         s.fails() && s.peer_fails() && is_bad && !s.request.verb.aims() && !s.receive_is_short(0)
@@ -37,39 +45,57 @@ const ROWS: [Row; 23] = [
     }),
     ("peer gone", |s| s.status == Some(RetryExceeded) && !s.peer_listens),
     ("PSN ahead", |s| s.status == Some(RetryExceeded) && s.peer_listens && s.psn_skew() > 0),
-    ("PSN behind", |s| s.setup.is_reliable() && s.psn_skew() < 0 && s.receive.is_some() && s.is_dropped()),
+    ("PSN behind", |s| {
+        s.setup.is_reliable() && s.psn_skew() < 0 && s.receive.is_some() && s.is_dropped()
+    }),
     ("misaligned atomic", |s| {
-        s.request.is_misaligned() && (s.is_refused_whole() || s.status == Some(RemoteInvalidRequest))
+        s.request.is_misaligned()
+            && (s.is_refused_whole() || s.status == Some(RemoteInvalidRequest))
     }),
     ("atomic of a wrong length", |s| {
         s.request.has_wrong_length() && (s.is_refused_whole() || s.status == Some(LocalLength))
     }),
     ("more reads than max_rd_atomic", |s| {
-        s.status == Some(Success) && s.request.verb.fetches() && s.earlier_fetches >= s.setup.read_depth.into()
+        s.status == Some(Success)
+            && s.request.verb.fetches()
+            && s.earlier_fetches >= s.setup.read_depth.into()
     }),
     ("more reads than max_dest_rd_atomic", |s| {
         let unserved = s.end == End::A && !s.setup.b_serves_reads && s.request.verb.fetches();
         unserved && s.status == Some(RemoteInvalidRequest)
     }),
     ("zero length, with a bad key", |s| {
-        s.setup.is_reliable() && s.status == Some(Success) && s.request.verb.aims()
-            && s.request.local.length == 0 && is_bad(s.request.remote)
+        s.setup.is_reliable()
+            && s.status == Some(Success)
+            && s.request.verb.aims()
+            && s.request.local.length == 0
+            && is_bad(s.request.remote)
     }),
     ("invalidation of a bad key", |s| {
-        s.request.verb == Verb::SendWithInvalidate && s.peer_fails() && !s.receive_is_short(0)
+        s.request.verb == Verb::SendWithInvalidate
+            && s.peer_fails()
+            && !s.receive_is_short(0)
             && s.receive.is_some_and(|receive| receive.memory == Memory::Main)
     }),
     ("UD: wrong address, or no receive", |s| {
         let is_wrong = matches!(s.request.address, Address::WrongKey | Address::WrongNumber);
         s.setup.is_datagram() && s.is_dropped() && (is_wrong || s.receive.is_none())
     }),
-    ("UD: longer than the MTU", |s| s.request.local.shape == Shape::PastMtu && (s.fails() || s.is_dropped())),
-    ("UD: read, write or atomic", |s| s.setup.is_datagram() && s.request.verb.aims() && (s.fails() || s.is_refused_whole())),
+    ("UD: longer than the MTU", |s| {
+        s.request.local.shape == Shape::PastMtu && (s.fails() || s.is_dropped())
+    }),
+    ("UD: read, write or atomic", |s| {
+        s.setup.is_datagram() && s.request.verb.aims() && (s.fails() || s.is_refused_whole())
+    }),
     ("UD: receive too small", |s| {
-        s.setup.is_datagram() && s.request.address == Address::Right && s.is_dropped()
+        s.setup.is_datagram()
+            && s.request.address == Address::Right
+            && s.is_dropped()
             && s.receive_is_short(DATAGRAM_HEADER_LENGTH)
     }),
-    ("UC: no receive", |s| s.setup.service == UnreliableConnection && s.is_dropped() && s.receive.is_none()),
+    ("UC: no receive", |s| {
+        s.setup.service == UnreliableConnection && s.is_dropped() && s.receive.is_none()
+    }),
 ];
 
 fn is_bad(memory: Memory) -> bool {
@@ -107,7 +133,10 @@ impl Scene<'_> {
 
     fn is_dropped(&self) -> bool {
         let arrived = self.seen.completions.iter().any(|done| done.is_receive && !done.failed());
-        self.status == Some(Success) && self.request.verb.takes_receive() && self.peer_listens && !arrived
+        self.status == Some(Success)
+            && self.request.verb.takes_receive()
+            && self.peer_listens
+            && !arrived
     }
 
     fn has_bad_entry(&self) -> bool {
@@ -190,7 +219,8 @@ impl Coverage {
                     None if !done.is_receive => "BIND_MW".to_owned(),
                     None => if setup.shared_receives { "SRQ_RECV" } else { "RECV" }.to_owned(),
                 };
-                self.reached.extend((!done.failed()).then(|| format!("{} {opcode}", setup.service)));
+                self.reached
+                    .extend((!done.failed()).then(|| format!("{} {opcode}", setup.service)));
             }
             states = seen.states;
             for (queue, state) in receives.iter_mut().zip(states) {
@@ -202,11 +232,25 @@ impl Coverage {
         }
     }
 
-    fn add_chain(&mut self, program: &Program, index: usize, seen: &Seen, peer: QueuePairState, receives: &[Id]) {
+    fn add_chain(
+        &mut self,
+        program: &Program,
+        index: usize,
+        seen: &Seen,
+        peer: QueuePairState,
+        receives: &[Id],
+    ) {
         let Step::Post(end, chain) = &program.steps[index] else { return };
-        let status_at = |at| seen.completions.iter().find(|done| done.id == Id::new(index, at)).map(|done| done.status);
+        let status_at = |at| {
+            seen.completions
+                .iter()
+                .find(|done| done.id == Id::new(index, at))
+                .map(|done| done.status)
+        };
         for (at, request) in chain.iter().enumerate() {
-            let earlier = |counts: fn(Verb) -> bool| chain[..at].iter().filter(|request| counts(request.verb)).count();
+            let earlier = |counts: fn(Verb) -> bool| {
+                chain[..at].iter().filter(|request| counts(request.verb)).count()
+            };
             let scene = Scene {
                 setup: &program.setup,
                 end: *end,
@@ -215,7 +259,9 @@ impl Coverage {
                 status: status_at(at).or((at..chain.len()).find_map(status_at).map(|_| Success)),
                 earlier_fetches: earlier(Verb::fetches),
                 peer_listens: matches!(peer, ReadyToReceive | ReadyToSend),
-                receive: receives.get(earlier(Verb::takes_receive)).and_then(|id| program.receive(*id)),
+                receive: receives
+                    .get(earlier(Verb::takes_receive))
+                    .and_then(|id| program.receive(*id)),
                 seen,
             };
             let rows = ROWS.iter().filter(|(_, is_reached)| is_reached(&scene));
@@ -229,9 +275,12 @@ impl Coverage {
 
 impl fmt::Display for Coverage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (title, names) in [("Opcodes that succeeded", opcodes()), ("Rows of the error table reached", rows())] {
+        for (title, names) in
+            [("Opcodes that succeeded", opcodes()), ("Rows of the error table reached", rows())]
+        {
             let total = names.len();
-            let (reached, missed): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| self.reached.contains(name));
+            let (reached, missed): (Vec<_>, Vec<_>) =
+                names.into_iter().partition(|name| self.reached.contains(name));
             writeln!(f, "{title}: {} of {total}", reached.len())?;
             for (label, names) in [("yes", reached), ("no", missed)] {
                 for line in names.chunks(3) {

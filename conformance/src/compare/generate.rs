@@ -15,8 +15,13 @@ const BAD_MEMORY: [Memory; 5] =
     [Memory::BadKey, Memory::PastEnd, Memory::Foreign, Memory::Bare, Memory::Spare];
 
 pub(super) fn program(seed: u64, features: Features) -> Program {
-    let mut draw =
-        Draw { rng: Rng::with_seed(seed), features, setup: Setup::PLAIN, steps: Vec::new(), bound: [false; 2] };
+    let mut draw = Draw {
+        rng: Rng::with_seed(seed),
+        features,
+        setup: Setup::PLAIN,
+        steps: Vec::new(),
+        bound: [false; 2],
+    };
     draw.setup();
     let length = draw.rng.usize(2..=STEPS_MAX - 2);
     while draw.steps.len() < length {
@@ -65,7 +70,7 @@ impl Draw {
         };
         match self.rng.u32(..30) {
             0 => self.setup.psn_skew = 1000,
-            1 => self.setup.psn_skew = -1,
+            1 => (self.setup.psn_skew, self.setup.first_psn) = (-1, 0),
             2 => self.setup.b_serves_reads = false,
             3 | 4 => {
                 self.setup.b_forbids =
@@ -129,7 +134,8 @@ impl Draw {
         }
         chain.last_mut().expect("a chain has a request").signaled = true;
         let messages = chain.iter().filter(|request| request.verb.takes_receive());
-        let receives: Vec<_> = messages.map(|request| self.receive(Some(request.local.length))).collect();
+        let receives: Vec<_> =
+            messages.map(|request| self.receive(Some(request.local.length))).collect();
         let receives = (!receives.is_empty()).then(|| Step::Receive(end.peer(), receives));
         let post = Some(Step::Post(end, chain));
         let steps = match self.rng.u32(..10) {
@@ -167,7 +173,11 @@ impl Draw {
         let mut local = self.buffer(length);
         if verb.is_atomic() {
             local.shape = Shape::Entries(1);
-        } else if !verb.fetches() && verb != Verb::Invalidate && length <= INLINE_MAX && self.one_in(2) {
+        } else if !verb.fetches()
+            && verb != Verb::Invalidate
+            && length <= INLINE_MAX
+            && self.one_in(2)
+        {
             local = Buffer { memory: Memory::Main, length, shape: Shape::Inline };
         }
         let through_window = self.bound[end.peer() as usize] && verb.aims() && self.one_in(2);
@@ -179,7 +189,11 @@ impl Draw {
                 true => self.good_memory(),
                 false => Memory::Main,
             },
-            offset: if verb.is_atomic() { self.pick(&[0, 8, 128]) } else { self.pick(&[0, 0, 3, 120, 200]) },
+            offset: if verb.is_atomic() {
+                self.pick(&[0, 8, 128])
+            } else {
+                self.pick(&[0, 0, 3, 120, 200])
+            },
             address: Address::Right,
             signaled: self.rng.bool(),
             fenced: self.setup.is_reliable() && self.one_in(6),
@@ -200,7 +214,8 @@ impl Draw {
             0 | 1 if verb.is_atomic() => request.offset += 4,
             2 if verb.is_atomic() => request.local.length = self.pick(&[4, 16]),
             0..=3 if datagram => {
-                request.address = self.pick(&[Address::OwnKey, Address::WrongKey, Address::WrongNumber]);
+                request.address =
+                    self.pick(&[Address::OwnKey, Address::WrongKey, Address::WrongNumber]);
             }
             4 | 5 if datagram && !verb.fetches() => request.local.shape = Shape::PastMtu,
             0..=5 if verb.aims() => request.remote = self.pick(&BAD_MEMORY),
@@ -232,7 +247,11 @@ impl Draw {
 
     fn buffer(&mut self, length: usize) -> Buffer {
         let shape = Shape::Entries(self.pick(&[1, 1, 2, CHAIN_MAX]));
-        Buffer { memory: if length == 0 { Memory::Main } else { self.good_memory() }, length, shape }
+        Buffer {
+            memory: if length == 0 { Memory::Main } else { self.good_memory() },
+            length,
+            shape,
+        }
     }
 
     fn good_memory(&mut self) -> Memory {

@@ -30,7 +30,8 @@ pub(super) fn run<B: Backend>(bench: &Bench<B>, job: &Job) -> Result<Trace, Trou
 
     let mut trace = Trace::default();
     for (index, step) in program.steps.iter().enumerate() {
-        let answer = if run.ledger.is_defined(step) { run.take(index, step)? } else { Answer::LeftOut };
+        let answer =
+            if run.ledger.is_defined(step) { run.take(index, step)? } else { Answer::LeftOut };
         let expected = job.expected.as_ref().map(|expected| &expected.steps[index]);
         let seen = run.come_to_rest(index, answer, expected)?;
         run.ledger.record(index, &seen);
@@ -81,7 +82,9 @@ impl<B: Backend> Run<'_, B> {
         Ok(match *step {
             Step::Post(end, ref chain) => self.post(index, end, chain),
             Step::Receive(end, ref chain) => self.receive(index, end, chain)?,
-            Step::Bind { end, memory, length, access } => self.bind(index, end, memory, length, access),
+            Step::Bind { end, memory, length, access } => {
+                self.bind(index, end, memory, length, access)
+            }
             Step::Move(end, state) => {
                 let queue_pair = &self.at(end).queue_pair;
                 // RTR lacks its attributes, and is refused: old sequence numbers would come back.
@@ -94,7 +97,11 @@ impl<B: Backend> Run<'_, B> {
             Step::Deregister(end) => {
                 let mut regions = self.ends[end as usize].regions.iter_mut();
                 let spare = regions.find(|region| region.memory == Memory::Spare);
-                answered(spare.and_then(|spare| spare.live.take()).map_or(Ok(()), |live| live.deregister()))
+                answered(
+                    spare
+                        .and_then(|spare| spare.live.take())
+                        .map_or(Ok(()), |live| live.deregister()),
+                )
             }
             Step::Reconnect => {
                 for objects in &self.ends {
@@ -120,30 +127,38 @@ impl<B: Backend> Run<'_, B> {
             let id = Id::new(index, position);
             let offset = if verb.fetches() { self.land(end, id, local) } else { id.0 as usize };
             lists.push(match local.shape {
-                Shape::PastMtu => vec![self.at(end).entry(Memory::Main, 0, self.bench.port_mtu + 1)],
+                Shape::PastMtu => {
+                    vec![self.at(end).entry(Memory::Main, 0, self.bench.port_mtu + 1)]
+                }
                 _ => self.at(end).entries(local, offset, limits.max_send_sge),
             });
         }
         let too_much = vec![0; limits.max_inline_data as usize + 1];
-        let requests = chain.iter().zip(&lists).enumerate().map(|(position, (request, entries))| {
-            let id = Id::new(index, position);
-            let payload = match request.local.shape {
-                Shape::Inline => Payload::Inline(&PATTERNS[end as usize][id.0 as usize..][..request.local.length]),
-                Shape::TooMuchInline => Payload::Inline(&too_much),
-                _ => Payload::Entries(entries),
-            };
-            let mut built = SendRequest::new(self.operation(end, id, request), payload).id(id.0);
-            (built.signaled, built.fenced) = (request.signaled, request.fenced);
-            built.solicited = request.solicited;
-            let peer = self.at(end.peer()).queue_pair.number();
-            built.destination = self.handle.as_ref().map(|handle| match request.address {
-                Address::Right => handle.destination(peer, QKEY),
-                Address::OwnKey => handle.destination(peer, 1 << 31),
-                Address::WrongKey => handle.destination(peer, QKEY + 1),
-                Address::WrongNumber => handle.destination(QueuePairNumber(peer.0 ^ 0x55_0000), QKEY),
+        let requests =
+            chain.iter().zip(&lists).enumerate().map(|(position, (request, entries))| {
+                let id = Id::new(index, position);
+                let payload = match request.local.shape {
+                    Shape::Inline => Payload::Inline(
+                        &PATTERNS[end as usize][id.0 as usize..][..request.local.length],
+                    ),
+                    Shape::TooMuchInline => Payload::Inline(&too_much),
+                    _ => Payload::Entries(entries),
+                };
+                let mut built =
+                    SendRequest::new(self.operation(end, id, request), payload).id(id.0);
+                (built.signaled, built.fenced) = (request.signaled, request.fenced);
+                built.solicited = request.solicited;
+                let peer = self.at(end.peer()).queue_pair.number();
+                built.destination = self.handle.as_ref().map(|handle| match request.address {
+                    Address::Right => handle.destination(peer, QKEY),
+                    Address::OwnKey => handle.destination(peer, 1 << 31),
+                    Address::WrongKey => handle.destination(peer, QKEY + 1),
+                    Address::WrongNumber => {
+                        handle.destination(QueuePairNumber(peer.0 ^ 0x55_0000), QKEY)
+                    }
+                });
+                built
             });
-            built
-        });
         posted(self.at(end).queue_pair.post_send_chain(&requests.collect::<Vec<_>>()))
     }
 
@@ -162,7 +177,11 @@ impl<B: Backend> Run<'_, B> {
             Verb::CompareSwap => {
                 // It swaps unless the word has been changed.
                 let first = PATTERNS[owner as usize][range].try_into().expect("a word has 8 bytes");
-                Operation::CompareSwap { target, compare: u64::from_ne_bytes(first), swap: word.into() }
+                Operation::CompareSwap {
+                    target,
+                    compare: u64::from_ne_bytes(first),
+                    swap: word.into(),
+                }
             }
             Verb::FetchAdd => Operation::FetchAdd { target, add: u64::from(word) << 20 },
             Verb::Invalidate => Operation::Invalidate(target.key),
@@ -188,7 +207,8 @@ impl<B: Backend> Run<'_, B> {
             }
             lists.push(entries);
         }
-        let receive = |(position, entries)| ReceiveRequest::scatter(entries).id(Id::new(index, position).0);
+        let receive =
+            |(position, entries)| ReceiveRequest::scatter(entries).id(Id::new(index, position).0);
         let requests: Vec<_> = lists.iter().map(Vec::as_slice).enumerate().map(receive).collect();
         Ok(posted(match &self.at(end).shared_receives {
             Some(shared) => shared.post_receive_chain(&requests),
@@ -196,16 +216,35 @@ impl<B: Backend> Run<'_, B> {
         }))
     }
 
-    fn bind(&self, index: usize, end: End, memory: Memory, length: usize, access: Access) -> Answer {
+    fn bind(
+        &self,
+        index: usize,
+        end: End,
+        memory: Memory,
+        length: usize,
+        access: Access,
+    ) -> Answer {
         let objects = self.at(end);
         let region = objects.region(memory).live.as_ref().expect("no window is bound to the spare");
-        let mut request = BindRequest::new(region, 0, length, access).id(Id::new(index, 0).0).signaled();
+        let mut request =
+            BindRequest::new(region, 0, length, access).id(Id::new(index, 0).0).signaled();
         request.address = objects.remote(memory, SOURCE_LENGTH, length).address;
-        posted(objects.window.as_ref().expect("a bind names the window").bind(&objects.queue_pair, &request))
+        posted(
+            objects
+                .window
+                .as_ref()
+                .expect("a bind names the window")
+                .bind(&objects.queue_pair, &request),
+        )
     }
 
     /// Waits for `expected`, or for the device to show that it will not come.
-    fn come_to_rest(&self, index: usize, answer: Answer, expected: Option<&Seen>) -> Result<Seen, Trouble> {
+    fn come_to_rest(
+        &self,
+        index: usize,
+        answer: Answer,
+        expected: Option<&Seen>,
+    ) -> Result<Seen, Trouble> {
         let (host, pace, program) = (&self.bench.host, &self.job.pace, &self.job.program);
         let mut seen = Seen { answer, completions: Vec::new(), states: [Reset; 2] };
         if let Some(expected) = expected.filter(|expected| expected.answer == answer) {
@@ -214,7 +253,8 @@ impl<B: Backend> Run<'_, B> {
                 // The clock is read first, so that a thread that was held up still gets a last look.
                 let expired = host.now() - start > pace.patience;
                 self.poll(&mut seen)?;
-                let strays = seen.completions.iter().any(|done| !expected.completions.contains(done));
+                let strays =
+                    seen.completions.iter().any(|done| !expected.completions.contains(done));
                 let is_complete = seen.completions.len() >= expected.completions.len();
                 if is_complete {
                     seen.states = self.states()?;
@@ -250,13 +290,16 @@ impl<B: Backend> Run<'_, B> {
     }
 
     fn defined_fields(&self, completion: &Completion) -> Done {
-        let end_of = |number| End::BOTH.into_iter().find(|end| self.at(*end).queue_pair.number() == number);
-        let (id, status, end) = (Id(completion.id()), completion.status(), end_of(completion.queue_pair()));
+        let end_of =
+            |number| End::BOTH.into_iter().find(|end| self.at(*end).queue_pair.number() == number);
+        let (id, status, end) =
+            (Id(completion.id()), completion.status(), end_of(completion.queue_pair()));
         let succeeded = status == CompletionStatus::Success;
         let is_receive = self.job.program.receive(id).is_some();
         let fetched = self.job.program.request(id).is_some_and(|request| request.verb.fetches());
         let arrived = succeeded && is_receive;
-        let window = end.and_then(|end| self.at(end).window.as_ref()).map(|window| window.remote_key());
+        let window =
+            end.and_then(|end| self.at(end).window.as_ref()).map(|window| window.remote_key());
         Done {
             end,
             is_receive,
@@ -265,7 +308,10 @@ impl<B: Backend> Run<'_, B> {
             opcode: succeeded.then(|| completion.opcode()),
             length: (arrived || succeeded && fetched).then(|| completion.length()),
             immediate: completion.immediate().filter(|_| arrived),
-            revoked_window: completion.invalidated_key().filter(|_| arrived).map(|key| Some(key) == window),
+            revoked_window: completion
+                .invalidated_key()
+                .filter(|_| arrived)
+                .map(|key| Some(key) == window),
             from_peer: (arrived && self.handle.is_some())
                 .then(|| end_of(completion.source_queue_pair()) == end.map(End::peer)),
         }

@@ -11,6 +11,7 @@ use super::trace::{Answer, Done, Seen};
 pub(super) struct Ledger<'a> {
     program: &'a Program,
     ends: [Account; 2],
+    has_reconnected: bool,
 }
 
 #[derive(Default)]
@@ -29,7 +30,7 @@ struct Account {
 
 impl<'a> Ledger<'a> {
     pub(super) fn new(program: &'a Program) -> Self {
-        Self { program, ends: Default::default() }
+        Self { program, ends: Default::default(), has_reconnected: false }
     }
 
     fn holds_requests(&self) -> bool {
@@ -51,15 +52,26 @@ impl<'a> Ledger<'a> {
 
     fn chain_is_defined(&self, end: End, chain: &[Request]) -> bool {
         let (setup, account) = (&self.program.setup, &self.ends[end as usize]);
-        let mut earlier: Vec<_> = account.held.iter().filter_map(|id| self.program.request(*id)).collect();
-        // What is taken for a duplicate must be one whole message.
+        let mut earlier: Vec<_> =
+            account.held.iter().filter_map(|id| self.program.request(*id)).collect();
+        // A duplicate gives a false success or runs out of retries, by the PSN of its ACK. That is
+        // settled only for one whole packet, to a new queue pair that expects PSN 0.
+        let is_new = setup.first_psn == 0 && !self.has_reconnected;
         let is_duplicate = setup.psn_skew < 0 && end == End::A && !account.has_sent;
-        if is_duplicate && (chain.len() > 1 || !earlier.is_empty() || chain[0].local.length > setup.mtu.bytes()) {
+        if is_duplicate
+            && (!is_new
+                || chain.len() > 1
+                || !earlier.is_empty()
+                || chain[0].local.length > setup.mtu.bytes())
+        {
             return false;
         }
         // Soft-RoCE's `rxe_invalidate_mw` follows a null pointer if a type 2 window is not bound.
         for owner in End::BOTH.into_iter().filter(|_| setup.window == WindowType::Two) {
-            let count = chain.iter().filter(|request| request.revokes_window_of(end) == Some(owner)).count();
+            let count = chain
+                .iter()
+                .filter(|request| request.revokes_window_of(end) == Some(owner))
+                .count();
             if count > self.ends[owner as usize].is_bound.into() {
                 return false;
             }
@@ -72,7 +84,8 @@ impl<'a> Ledger<'a> {
             let lacks_fence = setup.is_reliable()
                 && !request.fenced
                 && earlier.iter().any(|earlier| earlier.needs_fence_before(request));
-            let races = setup.is_reliable() && !earlier.is_empty() && self.may_fail_unsent(end, request);
+            let races =
+                setup.is_reliable() && !earlier.is_empty() && self.may_fail_unsent(end, request);
             let revokes_under_traffic = request.verb.revokes() && self.holds_requests();
             // Nothing would tell when the requests before a refused one have ended.
             let ends_unseen = !setup.signal_all
@@ -93,7 +106,9 @@ impl<'a> Ledger<'a> {
             Memory::Spare => self.ends[end as usize].spare_is_gone,
             _ => true,
         };
-        request.verb == Verb::Invalidate || request.has_wrong_length() || bad_source && !request.verb.fetches()
+        request.verb == Verb::Invalidate
+            || request.has_wrong_length()
+            || bad_source && !request.verb.fetches()
     }
 
     fn may_be_refused(&self, request: &Request) -> bool {
@@ -124,8 +139,12 @@ impl<'a> Ledger<'a> {
             Step::Bind { end, .. } if seen.answer.taken(1) == 1 => {
                 self.ends[end as usize].held.push_back(Id::new(index, 0));
             }
-            Step::Deregister(end) => self.ends[end as usize].spare_is_gone |= seen.answer.taken(1) == 1,
-            Step::Reconnect if seen.answer.taken(1) == 1 => self.ends[End::A as usize].has_sent = false,
+            Step::Deregister(end) => {
+                self.ends[end as usize].spare_is_gone |= seen.answer.taken(1) == 1
+            }
+            Step::Reconnect if seen.answer.taken(1) == 1 => {
+                (self.has_reconnected, self.ends[End::A as usize].has_sent) = (true, false);
+            }
             _ => {}
         }
         seen.completions.iter().for_each(|done| self.complete(done));
@@ -144,7 +163,11 @@ impl<'a> Ledger<'a> {
         let mut ended: Vec<_> = account.held.drain(..count).filter(|id| *id != done.id).collect();
         ended.push(done.id);
         for id in ended {
-            self.settle(end, id, if id == done.id { done.status } else { CompletionStatus::Success });
+            self.settle(
+                end,
+                id,
+                if id == done.id { done.status } else { CompletionStatus::Success },
+            );
         }
     }
 
@@ -167,7 +190,10 @@ impl<'a> Ledger<'a> {
         let in_part = request.verb.writes() && request.local.length > setup.mtu.bytes();
         let may_be_dropped = !setup.is_reliable() && request.verb == Verb::WriteWithImmediate;
         let fails_late = request.local.memory != Memory::Main || request.has_wrong_length();
-        if in_part && !succeeded || may_be_dropped || request.verb.is_atomic() && fails_late && !succeeded {
+        if in_part && !succeeded
+            || may_be_dropped
+            || request.verb.is_atomic() && fails_late && !succeeded
+        {
             self.leave_open(end.peer(), request.target());
         }
     }
@@ -176,7 +202,11 @@ impl<'a> Ledger<'a> {
     pub(super) fn into_open_bytes(mut self) -> [Vec<Range<usize>>; 2] {
         End::BOTH.into_iter().for_each(|end| self.abandon(end));
         self.ends.map(|account| {
-            account.open.into_iter().chain(account.landings.into_iter().map(|(_, place)| place)).collect()
+            account
+                .open
+                .into_iter()
+                .chain(account.landings.into_iter().map(|(_, place)| place))
+                .collect()
         })
     }
 }

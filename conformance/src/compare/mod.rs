@@ -67,7 +67,8 @@ impl<'a> Comparison<'a> {
             return Ok(None);
         }
         let whole = Difference { program, expected, seen };
-        let shrunk = shrink::shrink(whole.clone(), |simpler| self.differs(simpler, &Pace::DEVICE[..2]))?;
+        let shrunk =
+            shrink::shrink(whole.clone(), |simpler| self.differs(simpler, &Pace::DEVICE[..2]))?;
         // Shrinking leaves out the slowest pace, so a stall may have misled it.
         Ok(Some(self.differs(shrunk.program, &Pace::DEVICE[2..])?.unwrap_or(whole)))
     }

@@ -61,9 +61,11 @@ fn span(buffer: &Buffer) -> usize {
 
 fn region_length(program: &Program) -> usize {
     let landing = program.steps.iter().map(|step| match step {
-        Step::Post(_, chain) => {
-            chain.iter().filter(|request| request.verb.fetches()).map(|fetch| span(&fetch.local)).sum()
-        }
+        Step::Post(_, chain) => chain
+            .iter()
+            .filter(|request| request.verb.fetches())
+            .map(|fetch| span(&fetch.local))
+            .sum(),
         Step::Receive(_, chain) => chain.iter().map(span).sum(),
         _ => 0,
     });
@@ -85,14 +87,17 @@ impl<B: Backend> Objects<B> {
             let region = match memory {
                 _ if memory != Memory::Main && !program.names(end, memory) => continue,
                 Memory::Bare => domain.register(length, Access::empty())?,
-                Memory::Foreign => bench.context.create_protection_domain()?.register(length, full)?,
+                Memory::Foreign => {
+                    bench.context.create_protection_domain()?.register(length, full)?
+                }
                 _ => domain.register(length, full)?,
             };
             region.write(0, &PATTERNS[end as usize])?;
             let (whole, remote_key) = (region.entry(0, length), region.remote_key());
             regions.push(Region { memory, live: Some(region), whole, remote_key });
         }
-        let shared = setup.shared_receives.then(|| domain.create_shared_receive_queue(QUEUE_DEPTH, entries));
+        let shared =
+            setup.shared_receives.then(|| domain.create_shared_receive_queue(QUEUE_DEPTH, entries));
         let shared_receives = shared.transpose()?;
         let mut options = QueuePairOptions::new(completions, completions)
             .queue_pair_type(setup.service)
@@ -126,7 +131,8 @@ impl<B: Backend> Objects<B> {
     pub(super) fn entry(&self, memory: Memory, offset: usize, length: usize) -> Sge {
         let whole = self.region(memory).whole;
         // All of it is outside, because a device may check an entry only as far as it uses it.
-        let offset = if memory == Memory::PastEnd { whole.length as usize + offset } else { offset };
+        let offset =
+            if memory == Memory::PastEnd { whole.length as usize + offset } else { offset };
         let spoiler = if memory == Memory::BadKey { KEY_SPOILER } else { 0 };
         let key = LocalKey(whole.key.0 ^ spoiler);
         Sge { address: whole.address + offset as u64, length: length as u32, key }
@@ -152,7 +158,9 @@ impl<B: Backend> Objects<B> {
     pub(super) fn entries(&self, buffer: &Buffer, mut offset: usize, limit: u32) -> Vec<Sge> {
         let count = match buffer.shape {
             Shape::Entries(count) => count.min(buffer.length),
-            Shape::TooManyEntries => return vec![self.entry(Memory::Main, offset, 8); limit as usize + 1],
+            Shape::TooManyEntries => {
+                return vec![self.entry(Memory::Main, offset, 8); limit as usize + 1];
+            }
             _ => 0,
         };
         let entry = |index| {
@@ -177,10 +185,15 @@ impl<B: Backend> Objects<B> {
         let skew = if is_b { 0 } else { setup.psn_skew };
         let to = match state {
             Init if setup.is_datagram() => to.port(bench.path.port).pkey_index(0).qkey(QKEY),
-            Init => to.port(bench.path.port).pkey_index(0).access(bench.features.remote_access() - forbidden),
-            ReadyToReceive if !setup.is_datagram() => {
-                to.path(bench.path).path_mtu(setup.mtu).destination(peer).receive_psn(setup.first_psn)
-            }
+            Init => to
+                .port(bench.path.port)
+                .pkey_index(0)
+                .access(bench.features.remote_access() - forbidden),
+            ReadyToReceive if !setup.is_datagram() => to
+                .path(bench.path)
+                .path_mtu(setup.mtu)
+                .destination(peer)
+                .receive_psn(setup.first_psn),
             ReadyToSend => to.send_psn(setup.first_psn.wrapping_add_signed(skew) & 0xff_ffff),
             _ => to,
         };

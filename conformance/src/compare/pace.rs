@@ -21,12 +21,13 @@ impl Pace {
     /// Nearly every program agrees at the first. A difference must last through all of them.
     pub(super) const DEVICE: [Self; 3] = [
         Self::new(11, 100, 500, false),
-        Self::new(13, 300, 10_000, true),
+        Self::new(13, 300, 5_000, true),
         Self::new(16, 3000, 150_000, true),
     ];
 
     const fn new(timeout: u8, patience_ms: u64, linger_us: u64, always_lingers: bool) -> Self {
-        let (patience, linger) = (Duration::from_millis(patience_ms), Duration::from_micros(linger_us));
+        let (patience, linger) =
+            (Duration::from_millis(patience_ms), Duration::from_micros(linger_us));
         Self { timeout, patience, linger, always_lingers }
     }
 }

@@ -91,7 +91,12 @@ pub(super) enum Step {
     Post(End, Vec<Request>),
     Receive(End, Vec<Buffer>),
     /// Binds the end's window to the first bytes of its target.
-    Bind { end: End, memory: Memory, length: usize, access: Access },
+    Bind {
+        end: End,
+        memory: Memory,
+        length: usize,
+        access: Access,
+    },
     Move(End, QueuePairState),
     /// Deregisters the end's spare region.
     Deregister(End),

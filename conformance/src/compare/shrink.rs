@@ -25,7 +25,10 @@ pub(super) fn shrink(
 
 fn simpler(program: &Program) -> Vec<Program> {
     let with_steps = |steps| Program { setup: program.setup, steps };
-    let mut programs: Vec<_> = without_one(&program.steps).map(with_steps).collect();
+    // The boldest come first, since each try costs several runs on the device.
+    let plain = Setup { service: program.setup.service, ..Setup::PLAIN };
+    let mut programs = vec![Program { setup: plain, steps: program.steps.clone() }];
+    programs.extend(without_one(&program.steps).map(with_steps));
     programs.extend(with_one_simpler(&program.steps, simpler_steps).map(with_steps));
     let setups = simpler_setups(program.setup).into_iter();
     programs.extend(setups.map(|setup| Program { setup, steps: program.steps.clone() }));
@@ -38,7 +41,10 @@ fn without_one<T: Clone>(list: &[T]) -> impl Iterator<Item = Vec<T>> {
     (0..list.len()).filter(|_| list.len() > 1).map(|at| [&list[..at], &list[at + 1..]].concat())
 }
 
-fn with_one_simpler<T: Clone>(list: &[T], simpler: fn(&T) -> Vec<T>) -> impl Iterator<Item = Vec<T>> {
+fn with_one_simpler<T: Clone>(
+    list: &[T],
+    simpler: fn(&T) -> Vec<T>,
+) -> impl Iterator<Item = Vec<T>> {
     list.iter().enumerate().flat_map(move |(at, item)| {
         simpler(item).into_iter().map(move |item| [&list[..at], &[item], &list[at + 1..]].concat())
     })
@@ -83,7 +89,9 @@ fn simpler_requests(&request: &Request) -> Vec<Request> {
         Request { fenced: false, ..request },
         Request { solicited: false, ..request },
     ];
-    requests.extend(simpler_buffers(&request.local).into_iter().map(|local| Request { local, ..request }));
+    requests.extend(
+        simpler_buffers(&request.local).into_iter().map(|local| Request { local, ..request }),
+    );
     requests
 }
 

@@ -10,8 +10,14 @@ fn joined<T: Display>(items: &[T], separator: &str) -> String {
 }
 
 /// Adds the remarks that apply.
-fn remarks<T: Display>(f: &mut Formatter<'_>, remarks: impl IntoIterator<Item = (bool, T)>) -> fmt::Result {
-    remarks.into_iter().filter(|(applies, _)| *applies).try_for_each(|(_, remark)| write!(f, ", {remark}"))
+fn remarks<T: Display>(
+    f: &mut Formatter<'_>,
+    remarks: impl IntoIterator<Item = (bool, T)>,
+) -> fmt::Result {
+    remarks
+        .into_iter()
+        .filter(|(applies, _)| *applies)
+        .try_for_each(|(_, remark)| write!(f, ", {remark}"))
 }
 
 /// Only what is not plain.
@@ -46,7 +52,10 @@ impl Display for Step {
                 write!(f, "{end:?} posts a receive of {}", joined(chain, "; then one of "))
             }
             Self::Bind { end, memory, length, access } => {
-                write!(f, "{end:?} binds its window to {length} bytes of its {memory}, for {access}")
+                write!(
+                    f,
+                    "{end:?} binds its window to {length} bytes of its {memory}, for {access}"
+                )
             }
             Self::Move(end, state) => write!(f, "{end:?} moves to {state}"),
             Self::Deregister(end) => write!(f, "{end:?} deregisters its spare region"),
@@ -149,13 +158,15 @@ impl Display for Done {
             Some(name) => write!(f, "{} {}", self.id, name.trim_start_matches("IBV_WC_"))?,
             None => write!(f, "{} status {}", self.id, self.status.code())?,
         }
-        let whose = |is_right, right: &str, wrong: &str| if is_right { right } else { wrong }.to_owned();
+        let whose =
+            |is_right, right: &str, wrong: &str| if is_right { right } else { wrong }.to_owned();
         let details = [
             self.end.is_none().then(|| "on an unknown queue pair".to_owned()),
             self.opcode.map(|opcode| opcode.to_string()),
             self.length.map(|length| format!("{length} bytes")),
             self.immediate.map(|immediate| format!("immediate {immediate:#x}")),
-            self.revoked_window.map(|right| whose(right, "revoking the window", "revoking another key")),
+            self.revoked_window
+                .map(|right| whose(right, "revoking the window", "revoking another key")),
             self.from_peer.map(|right| whose(right, "from the peer", "from elsewhere")),
         ];
         let details: Vec<_> = details.into_iter().flatten().collect();

@@ -138,6 +138,22 @@ section! {
         no_established_event: bool,
         /// A drained send queue raises its event unasked.
         always_announces_drain: bool,
+        /// A send error on UC or UD moves to ERR, and not to SQE.
+        no_send_error_state: bool,
+        /// A fenced request is not sent again while a read or atomic is under way, even a later one.
+        fences_block_resends: bool,
+        /// A datagram past the MTU succeeds, and is not sent.
+        drops_long_datagrams: bool,
+        /// A datagram that its receive cannot hold stops nothing. Only a shared receive fails.
+        drops_datagrams_that_do_not_fit: bool,
+        /// A request's queue key with bit 31 set is sent as it is.
+        sends_controlled_qkeys: bool,
+        /// A send that revokes a bad key succeeds, and its receive is an invalid request.
+        acknowledges_bad_invalidations: bool,
+        /// A local invalidation fails on UC.
+        invalidates_only_on_rc: bool,
+        /// A window's range is not enforced, only that of its region.
+        windows_open_their_whole_region: bool,
     }
 }
 

@@ -200,7 +200,7 @@ impl QueuePair {
 
     pub(super) fn fail_oldest(&mut self, hardware: &mut Hardware, status: CompletionStatus) {
         self.finish_send(hardware, status);
-        if self.is_reliable() {
+        if self.is_reliable() || hardware.profile.departures.no_send_error_state {
             self.enter_error(hardware);
         } else {
             self.enter_send_error(hardware);

@@ -13,6 +13,7 @@ use crate::memory::{Piece, total_length};
 use crate::observe::Discard;
 use crate::packet::{Body, Packet};
 use crate::path::AddressHandle;
+use crate::profile::Departures;
 use crate::{AddressHandleId, Fabric, QueuePairId, psn};
 
 /// In a request, this bit stands for the sender's own key.
@@ -67,10 +68,14 @@ impl Fabric {
 }
 
 impl QueuePair {
-    pub(super) fn check_datagram(&self, work: &SendWork) -> Result<(), CompletionStatus> {
+    pub(super) fn check_datagram(
+        &self,
+        departures: &Departures,
+        work: &SendWork,
+    ) -> Result<(), CompletionStatus> {
         if work.target().is_none_or(|target| target.handle.domain != self.scope.domain) {
             Err(CompletionStatus::LocalQpOperation)
-        } else if work.length > self.mtu.into() {
+        } else if work.length > self.mtu.into() && !departures.drops_long_datagrams {
             Err(CompletionStatus::LocalLength)
         } else {
             Ok(())
@@ -78,11 +83,13 @@ impl QueuePair {
     }
 
     /// Turns the one packet of the oldest request into a datagram, if it is one.
-    pub(super) fn address_datagram(&mut self, packet: &mut Packet) {
+    pub(super) fn address_datagram(&mut self, departures: &Departures, packet: &mut Packet) {
         if let Some(target) = self.sends.pending[0].target()
             && let Body::Send { immediate, .. } = packet.body
         {
-            let own = self.attributes.qkey.filter(|_| target.qkey & CONTROLLED_QKEY != 0);
+            let means_own =
+                target.qkey & CONTROLLED_QKEY != 0 && !departures.sends_controlled_qkeys;
+            let own = self.attributes.qkey.filter(|_| means_own);
             let qkey = own.unwrap_or(target.qkey);
             packet.body = Body::Datagram { qkey, from: self.number, immediate };
             (self.flow.way, self.flow.queue_pair) = (target.handle.way, target.queue_pair);
@@ -101,14 +108,27 @@ impl QueuePair {
         }
         let length = (DATAGRAM_HEADER_LENGTH + packet.payload().len()) as u32;
         if u64::from(length) > total_length(&self.receives.pending[0].entries) {
-            return self.fail_receive(hardware, CompletionStatus::LocalLength);
+            return match (
+                hardware.profile.departures.drops_datagrams_that_do_not_fit,
+                self.spec.shared_receives,
+            ) {
+                (false, _) => self.fail_receive(hardware, CompletionStatus::LocalLength),
+                (true, None) => self.discard(hardware, packet, Discard::Refused),
+                (true, Some(_)) => {
+                    self.finish_receive(hardware, Err(CompletionStatus::RemoteInvalidRequest))
+                }
+            };
         }
         let header = self.header(hardware, packet, immediate.is_some());
         let entries = &self.receives.pending[0].entries;
         for (offset, bytes) in [(0, &header[..]), (header.len() as u32, packet.payload())] {
             let piece = Piece { tag: &packet.tag, offset, is_result: false };
             if hardware.scatter(self.receive_scope, entries, piece, bytes).is_err() {
-                return self.fail_receive(hardware, CompletionStatus::LocalProtection);
+                let status = match hardware.profile.departures.bad_receive_is_malformed {
+                    true => CompletionStatus::LocalQpOperation,
+                    false => CompletionStatus::LocalProtection,
+                };
+                return self.fail_receive(hardware, status);
             }
         }
         let sender = Some(Sender {

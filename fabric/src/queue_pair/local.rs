@@ -24,6 +24,7 @@ pub struct BindSpec {
 impl Fabric {
     /// Gives the key that the window will have.
     pub fn post_bind(&mut self, id: QueuePairId, spec: &BindSpec) -> Result<RemoteKey, Errno> {
+        self.hardware.admit_bind(spec.window, &spec.grant)?;
         let bind = self.hardware.new_bind(spec.window, spec.tag, spec.grant);
         let key = bind.key;
         let mut request = SendRequest::invalidate(key).id(spec.id);

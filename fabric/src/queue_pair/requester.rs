@@ -87,6 +87,13 @@ impl QueuePair {
         {
             return;
         }
+        if hardware.profile.departures.fences_block_resends
+            && self.sends.pending[cursor].fenced
+            && cursor < started
+            && self.requester.fetching > 0
+        {
+            return;
+        }
         if self.sends.pending[cursor].is_local() {
             return self.pass_local(hardware);
         }

@@ -105,6 +105,11 @@ impl Fault {
             Report::Receive(LocalAccess) if departures.bad_immediate_is_remote_access => {
                 Self::receive(self.syndrome, RemoteAccess)
             }
+            Report::Receive(CompletionStatus::WindowBind)
+                if departures.acknowledges_bad_invalidations =>
+            {
+                Self::receive(Syndrome::Ack, CompletionStatus::RemoteInvalidRequest)
+            }
             _ => self,
         }
     }

@@ -10,6 +10,7 @@ use crate::agenda::TimerKind;
 use crate::hardware::Hardware;
 use crate::observe::{Discard, Observation};
 use crate::packet::{Body, Packet, Service};
+use crate::profile::Departures;
 use crate::wire::serialization;
 
 const HESITATION_NS: u32 = 512;
@@ -24,12 +25,17 @@ impl QueuePair {
             return;
         }
         let mut busy = 0;
-        if !self.sends.pending[0].is_local() {
+        let work = &self.sends.pending[0];
+        if self.service == Service::Datagram && work.length > self.mtu.into() {
+            // Only a device that drops such a datagram lets it start.
+            let (end, requester) = (work.psns.end, &mut self.requester);
+            (requester.unacknowledged, requester.next, requester.unsent) = (end, end, end);
+        } else if !work.is_local() {
             let Ok(mut packet) = self.next_packet(hardware) else {
                 return self.fail_locally(hardware, CompletionStatus::LocalProtection);
             };
             packet.ack_request = false;
-            self.address_datagram(&mut packet);
+            self.address_datagram(&hardware.profile.departures, &mut packet);
             busy = serialization(packet.payload().len());
             self.send(hardware, packet);
             let requester = &mut self.requester;
@@ -50,17 +56,26 @@ impl QueuePair {
         let Some(work) = oldest.filter(|_| self.state == QueuePairState::ReadyToSend) else {
             return false;
         };
-        if let Err(status) = self.check_service(work) {
+        if let Err(status) = self.check_service(&hardware.profile.departures, work) {
             self.fail_locally(hardware, status);
             return false;
         }
         self.start_request(hardware)
     }
 
-    fn check_service(&self, work: &SendWork) -> Result<(), CompletionStatus> {
+    fn check_service(
+        &self,
+        departures: &Departures,
+        work: &SendWork,
+    ) -> Result<(), CompletionStatus> {
         use Operation::{Invalidate, Send, SendWithImmediate, Write, WriteWithImmediate};
         match (self.service, work.operation) {
-            (Service::Datagram, Send | SendWithImmediate(_)) => self.check_datagram(work),
+            (Service::Datagram, Send | SendWithImmediate(_)) => {
+                self.check_datagram(departures, work)
+            }
+            (_, Invalidate(_)) if departures.invalidates_only_on_rc && work.bind().is_none() => {
+                Err(CompletionStatus::LocalQpOperation)
+            }
             (
                 Service::Unreliable,
                 Send | SendWithImmediate(_) | Write(_) | WriteWithImmediate(..) | Invalidate(_),

@@ -18,7 +18,7 @@ use crate::device::require;
 use crate::hardware::Hardware;
 use crate::memory::total_length;
 use crate::observe::Observation;
-use crate::packet::Packet;
+use crate::packet::{Body, Packet};
 use crate::profile::Departures;
 use crate::window::Bind;
 use crate::{Fabric, QueuePairId};
@@ -272,6 +272,12 @@ impl Fabric {
             self.queue_pairs[peer].end_rnr_backoff(&mut self.hardware);
         }
     }
+
+    /// How many requests in the send queue have not finished.
+    #[inline]
+    pub fn queued_sends(&self, id: QueuePairId) -> usize {
+        self.queue_pairs.get(id).map_or(0, |queue_pair| queue_pair.sends.pending.len())
+    }
 }
 
 /// Gives the length that the atomic counts as having.
@@ -318,7 +324,10 @@ impl QueuePair {
             Operation::Invalidate(_) => CompletionOpcode::Invalidate,
             _ => CompletionOpcode::Send,
         };
-        let mut completion = self.completion(hardware, work.id, status, opcode, work.length as u32);
+        // An atomic that was let off for a long entry reports all of it.
+        let length =
+            if work.operation.fetches() { total_length(work.entries()) } else { work.length };
+        let mut completion = self.completion(hardware, work.id, status, opcode, length as u32);
         if hardware.profile.choices.junk_in_undefined_fields && !work.operation.fetches() {
             completion.byte_len = self.rng.draw() as u32;
         }
@@ -375,12 +384,23 @@ impl QueuePair {
         }
     }
 
-    /// Flushes what has been posted in ERR.
+    /// Flushes what was posted in ERR. A device that is not told of receives finds them with a send.
     pub(super) fn flush_latecomers(&mut self, hardware: &mut Hardware) {
-        if !hardware.profile.departures.keeps_receives_posted_in_error {
-            return self.flush(hardware);
+        let departures = &hardware.profile.departures;
+        if !departures.keeps_receives_posted_in_error || !self.sends.pending.is_empty() {
+            self.flush(hardware);
         }
-        self.flush_sends(hardware);
+    }
+
+    /// Such a device also finds them when a request arrives.
+    pub(crate) fn flush_on_arrival(&mut self, hardware: &mut Hardware, packet: &Packet) {
+        let is_heard = match packet.body {
+            Body::Datagram { qkey, .. } => Some(qkey) == self.attributes.qkey,
+            body => !body.is_response() && self.attributes.destination.is_some(),
+        };
+        if is_heard && self.state == QueuePairState::Error {
+            self.flush(hardware);
+        }
     }
 
     pub(super) fn discard_work(&mut self, hardware: &mut Hardware) {

@@ -110,21 +110,23 @@ impl QueuePair {
     ) -> Result<(), PostError> {
         let id = self.owned.id;
         self.owned.device.world.call(|state| {
+            let mut result = Ok(());
             for (index, request) in requests.iter().enumerate() {
+                let queued = state.fabric.queued_sends(id);
                 let outcome =
                     state.require_alive().and_then(|()| post(&mut state.fabric, id, request));
-                outcome.map_err(|errno| {
-                    explain(
-                        errno,
-                        index,
-                        request,
-                        self.capabilities,
-                        state.fabric.queue_pair_state(id),
-                    )
-                })?;
+                if let Err(errno) = outcome {
+                    let now = state.fabric.queue_pair_state(id);
+                    let refused = Err(explain(errno, index, request, self.capabilities, now));
+                    if state.fabric.queued_sends(id) == queued {
+                        return refused;
+                    }
+                    // A device that queues what it refuses does so with the whole chain.
+                    result = result.and(refused);
+                }
                 state.acted();
             }
-            Ok(())
+            result
         })
     }
 }

@@ -35,7 +35,8 @@ fn on_verbs(arguments: &Compare, choice: &DeviceChoice) -> Result<ExitCode> {
     let host = muslin_real::RealHost::new();
     // Programs break the rules on purpose, and the lines about that would bury the result.
     let _quiet = host.log().capture(muslin::log::Level::Error);
-    let mut bench = muslin_conformance::compare::Bench::open(&host, choice).map_err(Error::from_boxed)?;
+    let mut bench =
+        muslin_conformance::compare::Bench::open(&host, choice).map_err(Error::from_boxed)?;
     let (features, name) = (bench.features(), bench.name().to_owned());
     compare(arguments, &mut bench, features, &name)
 }
@@ -45,12 +46,20 @@ fn on_verbs(_: &Compare, _: &DeviceChoice) -> Result<ExitCode> {
     crate::verbs::stage().map(|_| ExitCode::FAILURE)
 }
 
-fn compare(arguments: &Compare, device: &mut dyn Player, features: Features, name: &str) -> Result<ExitCode> {
+fn compare(
+    arguments: &Compare,
+    device: &mut dyn Player,
+    features: Features,
+    name: &str,
+) -> Result<ExitCode> {
     let seeds = arguments.seeds()?;
     let mut model = SimPlayer::new(arguments.profile.clone(), 0, DeviceChoice::default());
     let features = features.shared_with(model.features().map_err(Error::from_boxed)?);
     let mut comparison = Comparison::new(&mut model, device, features);
-    print(format_args!("Comparing the simulator (profile {}) with {name}.\n", arguments.profile.name()))?;
+    print(format_args!(
+        "Comparing the simulator (profile {}) with {name}.\n",
+        arguments.profile.name()
+    ))?;
 
     let progress = ProgressBar::new(seeds.end() - seeds.start() + 1);
     let (mut programs, mut differences) = (0_u64, 0);
@@ -62,7 +71,9 @@ fn compare(arguments: &Compare, device: &mut dyn Player, features: Features, nam
         progress.inc(1);
         if let Some(difference) = found {
             let replay = replay(arguments, seed);
-            progress.suspend(|| print(format_args!("\nSeed {seed} differs.\n{difference}  Replay: {replay}\n")))?;
+            progress.suspend(|| {
+                print(format_args!("\nSeed {seed} differs.\n{difference}  Replay: {replay}\n"))
+            })?;
             differences += 1;
             if differences == arguments.differences {
                 break;
@@ -81,11 +92,17 @@ fn compare(arguments: &Compare, device: &mut dyn Player, features: Features, nam
 
 fn replay(arguments: &Compare, seed: u64) -> String {
     let flags = [
-        ("--backend", arguments.backend.to_possible_value().map(|value| value.get_name().to_owned())),
+        (
+            "--backend",
+            arguments.backend.to_possible_value().map(|value| value.get_name().to_owned()),
+        ),
         ("--device", arguments.device.clone()),
         ("--gid-index", arguments.gid_index.map(|index| index.to_string())),
         ("--profile", Some(arguments.profile.name().to_owned())),
-        ("--device-profile", arguments.device_profile.as_ref().map(|profile| profile.name().to_owned())),
+        (
+            "--device-profile",
+            arguments.device_profile.as_ref().map(|profile| profile.name().to_owned()),
+        ),
         ("--seed", Some(seed.to_string())),
     ];
     let words = flags.iter().filter_map(|(flag, value)| Some([*flag, value.as_deref()?]));

@@ -44,7 +44,10 @@ impl Compare {
     pub(crate) fn seeds(&self) -> Result<RangeInclusive<u64>> {
         let Self { seed, programs, .. } = *self;
         let last = seed.checked_add(programs - 1).with_context(|| {
-            format!("--seed {seed} with --programs {programs} goes past the last seed, {}", u64::MAX)
+            format!(
+                "--seed {seed} with --programs {programs} goes past the last seed, {}",
+                u64::MAX
+            )
         })?;
         Ok(seed..=last)
     }
