@@ -70,3 +70,31 @@ impl DatagramHeader {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The IPv4 header of a RoCE v2 packet from 192.0.2.1 to 192.0.2.2, checked with Scapy.
+    const IPV4: [u8; 20] =
+        [0x45, 0, 0, 0x30, 0, 0, 0x40, 0, 0x40, 0x11, 0xb6, 0xb9, 192, 0, 2, 1, 192, 0, 2, 2];
+
+    #[test]
+    fn an_ipv4_header_is_found_whatever_lies_before_it() {
+        for filler in 0..=u8::MAX {
+            let mut bytes = [filler; DATAGRAM_HEADER_LENGTH];
+            bytes[20..].copy_from_slice(&IPV4);
+            let header = DatagramHeader::parse(&bytes).unwrap();
+            assert_eq!(header.source.to_ipv4(), Some(Ipv4Addr::new(192, 0, 2, 1)));
+            assert_eq!(header.destination.to_ipv4(), Some(Ipv4Addr::new(192, 0, 2, 2)));
+        }
+    }
+
+    #[test]
+    fn an_ipv6_address_is_not_taken_for_an_ipv4_header() {
+        let mut bytes = [0; DATAGRAM_HEADER_LENGTH];
+        assert_eq!(DatagramHeader::parse(&bytes), None);
+        (bytes[0], bytes[20]) = (0x60, 0x45);
+        assert_eq!(DatagramHeader::parse(&bytes).unwrap().source.0, bytes[8..24]);
+    }
+}

@@ -24,8 +24,9 @@ mod mr;
 mod qp;
 mod rc;
 mod status;
+mod unreliable;
 
-groups!(devices, status, descriptor, log, qp, mr, cq, rc, events, gpu, collective);
+groups!(devices, status, descriptor, log, qp, mr, cq, rc, unreliable, events, gpu, collective);
 
 /// The whole suite, in the order that it runs in.
 pub fn all<B: Subject>() -> Vec<Case<B>> {

@@ -1,0 +1,224 @@
+//! What only UD has: address handles, queue keys and the header.
+
+use muslin::QueuePairState::{ReadyToSend, Reset};
+use muslin::{
+    CompletionStatus, DATAGRAM_HEADER_LENGTH, DatagramHeader, ErrorKind, Path, QueuePairNumber,
+    SendRequest,
+};
+use muslin_protocols::activate;
+
+use super::UD;
+use super::link::{Link, traffic};
+use crate::kit::*;
+
+cases!("ud":
+    activate_reaches_rts_with_the_queue_key,
+    completion_names_the_sender,
+    header_names_both_ports,
+    reply_path_leads_back,
+    wrong_queue_key_is_dropped,
+    wrong_queue_key_is_counted,
+    queue_key_with_bit_31_stands_for_the_senders,
+    unknown_queue_pair_is_dropped,
+    datagram_over_the_mtu_fails,
+    one_sender_reaches_many,
+    send_with_no_destination_is_refused,
+    handle_of_another_context_is_refused,
+    handle_for_an_unknown_port_is_refused,
+    roce_handle_needs_a_global_route,
+    domain_with_a_handle_is_busy,
+);
+
+/// Sends word `n` to the peer's port.
+#[track_caller]
+fn send_to<B: Backend>(link: &Link<'_, B>, n: u64, number: QueuePairNumber, qkey: u32) -> Checked {
+    let handle = link.handle.as_ref().expect("the link is UD");
+    link.run(link.word_send(n).to(handle.destination(number, qkey))).map(drop)
+}
+
+fn header<B: Backend>(link: &Link<'_, B>) -> Checked<[u8; DATAGRAM_HEADER_LENGTH]> {
+    let mut bytes = [0; DATAGRAM_HEADER_LENGTH];
+    link.memory.read(0, &mut bytes)?;
+    Ok(bytes)
+}
+
+fn activate_reaches_rts_with_the_queue_key<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::MUSLIN).alone(|rig| {
+        let end = rig.build().ud().in_state(Reset)?;
+        activate(&rig.host, &*rig.context, &*end.queue_pair, &rig.options().qkey(9))?;
+        equal("the queue key", end.queue_pair.query()?.qkey, Some(9))?;
+        end.is_in(ReadyToSend)
+    })
+}
+
+fn completion_names_the_sender<B: Backend>(case: Draft<B>) -> Case<B> {
+    traffic(
+        case.citing(source::POLL_CQ),
+        UD,
+        |link| link.send_word(0),
+        |link| {
+            let (completion, peer) = (link.gets(0, 0, 8)?, link.plan.peer);
+            ensure("it names the queue pair", completion.source_queue_pair() == peer.queue_pair)?;
+            ensure(
+                "it names the LID",
+                peer.path.lid == 0 || completion.source_lid() == peer.path.lid,
+            )
+        },
+    )
+}
+
+fn header_names_both_ports<B: Backend>(case: Draft<B>) -> Case<B> {
+    traffic(
+        case.citing(source::POST_RECV),
+        UD,
+        |link| link.send_word(0),
+        |link| {
+            let (completion, path) = (link.gets(0, 0, 8)?, link.plan.peer.path);
+            equal("whether it has a header", completion.has_header(), path.route.is_some())?;
+            let Some(route) = path.route else { return Ok(()) };
+            let own = link.rig.context.query_gid(path.port, route.source_index.into())?;
+            let named = DatagramHeader::parse(&header(link)?).map(|h| (h.source, h.destination));
+            ensure(
+                "it names both GIDs",
+                named.is_some() && named == own.map(|own| (route.destination, own.gid)),
+            )
+        },
+    )
+}
+
+fn reply_path_leads_back<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(Source::stated("ibv_create_ah_from_wc(3)"))
+        .requester(|rig| {
+            let link = Link::connect(rig, UD)?;
+            link.expect(0, 8)?;
+            rig.sync()?;
+            link.send_word(0)?;
+            link.gets_only_word(20)
+        })
+        .responder(|rig| {
+            let link = Link::connect(rig, UD)?;
+            link.expect(0, 8)?;
+            rig.sync()?;
+            let completion = link.gets(0, 0, 8)?;
+            let path = rig.context.reply_path(rig.port_number, &completion, &header(&link)?)?;
+            let path = path.ok_or(fail("the reply path", "a path", "none"))?;
+            let handle = link.domain.create_address_handle(&path)?;
+            let back = handle.destination(completion.source_queue_pair(), link.plan.peer.qkey);
+            link.run(link.word_send(20).to(back)).map(drop)
+        })
+}
+
+fn sends_a_wrong_key_and_then_the_right_one<B: Backend>(link: &Link<'_, B>) -> Checked {
+    send_to(link, 0, link.plan.peer.queue_pair, link.plan.peer.qkey ^ 1)?;
+    link.send_word(1)
+}
+
+fn wrong_queue_key_is_dropped<B: Backend>(case: Draft<B>) -> Case<B> {
+    traffic(case.citing(source::UNIT_TEST), UD, sends_a_wrong_key_and_then_the_right_one, |link| {
+        link.gets_only_word(1)
+    })
+}
+
+fn wrong_queue_key_is_counted<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::RXE)
+        .requester(|rig| {
+            let link = Link::connect(rig, UD)?;
+            rig.sync()?;
+            sends_a_wrong_key_and_then_the_right_one(&link)
+        })
+        .responder(|rig| {
+            let link = Link::connect(rig, UD)?;
+            link.expect(0, 8)?;
+            rig.sync()?;
+            link.gets_only_word(1)?;
+            let now = rig.context.query_port(rig.port_number)?.qkey_violations;
+            ensure("the port's count has grown", now > rig.port.qkey_violations)
+        })
+}
+
+fn queue_key_with_bit_31_stands_for_the_senders<B: Backend>(case: Draft<B>) -> Case<B> {
+    let send = |link: &Link<'_, B>| {
+        send_to(link, 0, link.plan.peer.queue_pair, 1 << 31)?;
+        link.send_word(1)
+    };
+    traffic(case.citing(source::SPECIFICATION), UD, send, |link| link.gets(0, 0, 8).map(drop))
+}
+
+fn unknown_queue_pair_is_dropped<B: Backend>(case: Draft<B>) -> Case<B> {
+    let send = |link: &Link<'_, B>| {
+        let peer = link.plan.peer;
+        send_to(link, 0, QueuePairNumber(peer.queue_pair.0 ^ 0x80_0000), peer.qkey)?;
+        link.send_word(1)
+    };
+    traffic(case.citing(source::UNIT_TEST), UD, send, |link| link.gets_only_word(1))
+}
+
+fn datagram_over_the_mtu_fails<B: Backend>(case: Draft<B>) -> Case<B> {
+    let send = |link: &Link<'_, B>| {
+        let entry = link.entry(0, link.rig.port.active_mtu.bytes() + 1);
+        link.run_to(link.aim(SendRequest::send(entry)), CompletionStatus::LocalLength)
+    };
+    traffic(case.citing(source::UNIT_TEST), UD, send, |link| link.stays_quiet())
+}
+
+fn one_sender_reaches_many<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::POST_SEND)
+        .requester(|rig| {
+            let links = [Link::connect(rig, UD)?, Link::connect(rig, UD)?, Link::connect(rig, UD)?];
+            rig.sync()?;
+            each(0..3, |n| {
+                let peer = links[n].plan.peer;
+                send_to(&links[0], n as u64, peer.queue_pair, peer.qkey)
+            })
+        })
+        .responder(|rig| {
+            let links = [Link::connect(rig, UD)?, Link::connect(rig, UD)?, Link::connect(rig, UD)?];
+            links.iter().try_for_each(|link| link.expect(0, 8))?;
+            rig.sync()?;
+            each(0..3, |n| links[n].gets_only_word(n))
+        })
+}
+
+fn send_with_no_destination_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::MUSLIN).alone(|rig| {
+        let end = rig.build().ud().in_state(ReadyToSend)?;
+        end.refuses(end.word_send(0), ErrorKind::InvalidArgument)
+    })
+}
+
+fn handle_of_another_context_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::MUSLIN).alone(|rig| {
+        let end = rig.build().ud().in_state(ReadyToSend)?;
+        let peer = end.plan.peer;
+        let handle =
+            rig.open_again()?.create_protection_domain()?.create_address_handle(&peer.path)?;
+        let request = end.word_send(0).to(handle.destination(peer.queue_pair, peer.qkey));
+        end.refuses(request, ErrorKind::InvalidArgument)
+    })
+}
+
+fn handle_for_an_unknown_port_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::LINUX_CORE).alone(|rig| {
+        let end = rig.build().ud().in_state(Reset)?;
+        let mut path = end.plan.peer.path;
+        path.port = rig.device.port_count + 1;
+        ensure("the handle is refused", end.domain.create_address_handle(&path).is_err())
+    })
+}
+
+fn roce_handle_needs_a_global_route<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::LINUX_CORE).needs(&[Capability::Roce]).alone(|rig| {
+        let domain = rig.context.create_protection_domain()?;
+        let created = domain.create_address_handle(&Path::local(rig.port_number, 1));
+        refused("the handle", created, ErrorKind::InvalidArgument).map(drop)
+    })
+}
+
+fn domain_with_a_handle_is_busy<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::UNIT_TEST).alone(|rig| {
+        let path = rig.build().ud().in_state(Reset)?.plan.peer.path;
+        let domain = rig.context.create_protection_domain()?;
+        let _handle = domain.create_address_handle(&path)?;
+        refused("the destruction", domain.destroy(), ErrorKind::Busy).map(drop)
+    })
+}

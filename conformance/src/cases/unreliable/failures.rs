@@ -1,0 +1,105 @@
+//! Requests that fail, and the state SQE.
+
+use muslin::CompletionStatus::{Flushed, LocalLength, LocalProtection, LocalQpOperation};
+use muslin::QueuePairState::{ReadyToSend, SendQueueError};
+use muslin::{QueuePairAttributes, QueuePairType, SendRequest};
+
+use super::UD;
+use super::link::{Link, staged, traffic};
+use crate::kit::*;
+
+cases_of_both! {
+    operation_that_the_type_lacks_fails,
+    send_with_a_bad_key_fails,
+    failed_send_enters_sqe,
+    send_after_a_failed_one_is_flushed,
+    sqe_still_receives,
+    sqe_moves_back_to_rts,
+    receive_that_is_too_small_fails,
+}
+
+/// Fails a read, which neither type has.
+#[track_caller]
+fn break_send_queue<B: Backend>(link: &Link<'_, B>) -> Checked {
+    link.run_to(link.aim(Verb::Read.request(link.entry(0, 8), link.remote(0))), LocalQpOperation)
+}
+
+#[track_caller]
+fn enter_sqe<B: Backend>(link: &Link<'_, B>) -> Checked {
+    break_send_queue(link)?;
+    link.rig.wait_for("a move", || Ok((link.queue_pair.state()? != ReadyToSend).then_some(())))?;
+    link.is_in(SendQueueError)
+}
+
+fn gets_nothing<B: Backend>(link: &Link<'_, B>) -> Checked {
+    link.stays_quiet()?;
+    link.is_untouched()
+}
+
+fn operation_that_the_type_lacks_fails<B: Backend>(case: Draft<B>, kind: QueuePairType) -> Case<B> {
+    case.citing(source::UNIT_TEST).alone(move |rig| {
+        each(if kind == UD { Verb::ONE_SIDED } else { Verb::FETCHES }, |verb| {
+            let link = Link::new(rig.build().kind(kind).in_state(ReadyToSend)?)?;
+            link.run_to(
+                link.aim(verb.request(link.entry(0, 8), link.remote(8))),
+                LocalQpOperation,
+            )?;
+            link.is_untouched()
+        })
+    })
+}
+
+fn send_with_a_bad_key_fails<B: Backend>(case: Draft<B>, kind: QueuePairType) -> Case<B> {
+    let send = |link: &Link<'_, B>| {
+        let forbidden = Flaw::UnknownKey.prepare(link)?;
+        link.run_to(link.aim(SendRequest::send(forbidden.entry)), LocalProtection)
+    };
+    traffic(case.citing(source::UNIT_TEST), kind, send, gets_nothing)
+}
+
+fn failed_send_enters_sqe<B: Backend>(case: Draft<B>, kind: QueuePairType) -> Case<B> {
+    traffic(case.citing(source::SPECIFICATION), kind, enter_sqe, gets_nothing)
+}
+
+fn send_after_a_failed_one_is_flushed<B: Backend>(case: Draft<B>, kind: QueuePairType) -> Case<B> {
+    let send = |link: &Link<'_, B>| {
+        break_send_queue(link)?;
+        link.post(link.aim(link.word_send(1)))?;
+        link.send_ends(1, Flushed)
+    };
+    traffic(case.citing(source::SPECIFICATION), kind, send, gets_nothing)
+}
+
+fn sqe_still_receives<B: Backend>(case: Draft<B>, kind: QueuePairType) -> Case<B> {
+    let prepare = |link: &Link<'_, B>| link.expect(0, 8).and_then(|()| enter_sqe(link));
+    staged(
+        case.citing(source::SPECIFICATION),
+        kind,
+        prepare,
+        |link| link.send_word(0),
+        |link| link.gets_only_word(0),
+    )
+}
+
+fn sqe_moves_back_to_rts<B: Backend>(case: Draft<B>, kind: QueuePairType) -> Case<B> {
+    let send = |link: &Link<'_, B>| {
+        enter_sqe(link)?;
+        link.queue_pair.modify(&QueuePairAttributes::to(ReadyToSend))?;
+        link.send_word(1)
+    };
+    traffic(case.citing(source::SPECIFICATION), kind, send, |link| link.gets_only_word(1))
+}
+
+fn receive_that_is_too_small_fails<B: Backend>(case: Draft<B>, kind: QueuePairType) -> Case<B> {
+    staged(
+        case.citing(source::SPECIFICATION),
+        kind,
+        |link| link.expect(0, 7),
+        |link| link.send_word(0),
+        |link| {
+            link.rig.linger();
+            let status = link.receives.poll_one()?.map(|completion| completion.status());
+            equal("the receive's status", status, Some(LocalLength))
+        },
+    )
+}

@@ -1,0 +1,116 @@
+//! An end of either unreliable type, and the shape of a case with traffic.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use muslin::{Completion, DATAGRAM_HEADER_LENGTH, QueuePairType, SendRequest};
+
+use super::UD;
+use crate::kit::*;
+
+/// Room for several packets of the largest MTU.
+const MEMORY: usize = 5 * 4096;
+
+/// An end, and on UD the address handle of its peer.
+pub(super) struct Link<'r, B: Backend> {
+    end: End<'r, B>,
+    pub(super) handle: Option<Arc<B::AddressHandle>>,
+    /// The bytes in front of a message in its receive.
+    pub(super) header: usize,
+}
+
+impl<'r, B: Backend> Deref for Link<'r, B> {
+    type Target = End<'r, B>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.end
+    }
+}
+
+impl<'r, B: Backend> Link<'r, B> {
+    pub(super) fn new(end: End<'r, B>) -> Checked<Self> {
+        if end.queue_pair.queue_pair_type() != UD {
+            return Ok(Self { end, handle: None, header: 0 });
+        }
+        let handle = end.rig.keep(end.domain.create_address_handle(&end.plan.peer.path)?);
+        Ok(Self { end, handle: Some(handle), header: DATAGRAM_HEADER_LENGTH })
+    }
+
+    pub(super) fn connect(rig: &'r Rig<B>, kind: QueuePairType) -> Checked<Self> {
+        Self::new(rig.build().kind(kind).length(MEMORY).connect()?)
+    }
+
+    /// Addresses `request` to the peer.
+    pub(super) fn aim<'a>(&'a self, request: SendRequest<'a>) -> SendRequest<'a> {
+        let peer = self.plan.peer;
+        let destination = self.handle.as_ref().map(|to| to.destination(peer.queue_pair, peer.qkey));
+        destination.map_or(request, |destination| request.to(destination))
+    }
+
+    #[track_caller]
+    pub(super) fn send(&self, request: SendRequest<'_>) -> Checked {
+        self.run(self.aim(request)).map(drop)
+    }
+
+    #[track_caller]
+    pub(super) fn send_word(&self, n: u64) -> Checked {
+        self.send(self.word_send(n))
+    }
+
+    /// Posts receive `id`, with room for a message of `length` bytes at `128 * id`.
+    #[track_caller]
+    pub(super) fn expect(&self, id: u64, length: usize) -> Checked {
+        self.post_receive(id, 128 * id as usize, self.header + length)
+    }
+
+    /// Checks that receive `id` ends next, with `length` bytes from `from` of the peer's memory.
+    #[track_caller]
+    pub(super) fn gets(&self, id: u64, from: usize, length: usize) -> Checked<Completion> {
+        let completion = self.received(id)?;
+        equal("the length", completion.length(), self.header + length)?;
+        self.includes(landed(128 * id as usize + self.header, from, length))?;
+        Ok(completion)
+    }
+
+    /// Checks that the peer's word `n` is the only message to arrive.
+    #[track_caller]
+    pub(super) fn gets_only_word(&self, n: usize) -> Checked {
+        self.gets(0, 8 * n, 8)?;
+        self.stays_quiet()
+    }
+}
+
+/// The responder posts two receives for 64 bytes, the requester runs `send`, and the responder
+/// runs `check`. Nothing here resends, so a receive must be there first.
+pub(super) fn traffic<B: Backend>(
+    case: Cited<B>,
+    kind: QueuePairType,
+    send: impl Fn(&Link<'_, B>) -> Checked + Send + Sync + 'static,
+    check: impl Fn(&Link<'_, B>) -> Checked + Send + Sync + 'static,
+) -> Case<B> {
+    let prepare = |link: &Link<'_, B>| (0..2).try_for_each(|id| link.expect(id, 64));
+    staged(case, kind, prepare, send, check)
+}
+
+/// As [`traffic`], with `prepare` in place of the two receives.
+pub(super) fn staged<B: Backend>(
+    case: Cited<B>,
+    kind: QueuePairType,
+    prepare: impl Fn(&Link<'_, B>) -> Checked + Send + Sync + 'static,
+    send: impl Fn(&Link<'_, B>) -> Checked + Send + Sync + 'static,
+    check: impl Fn(&Link<'_, B>) -> Checked + Send + Sync + 'static,
+) -> Case<B> {
+    case.requester(move |rig| {
+        let link = Link::connect(rig, kind)?;
+        rig.sync()?;
+        send(&link)?;
+        rig.sync()
+    })
+    .responder(move |rig| {
+        let link = Link::connect(rig, kind)?;
+        prepare(&link)?;
+        rig.sync()?;
+        rig.sync()?;
+        check(&link)
+    })
+}

@@ -1,0 +1,31 @@
+//! The `uc` and `ud` groups. A rule that holds for both types is written once, and is in both.
+
+use muslin::QueuePairType::{UnreliableConnection as UC, UnreliableDatagram as UD};
+
+use crate::case::{Case, Subject};
+
+/// As `cases!`, for functions that also take the type.
+macro_rules! cases_of_both {
+    ($($case:ident),+ $(,)?) => {
+        pub(super) fn cases<B: Backend>(kind: QueuePairType) -> Vec<Case<B>> {
+            let draft = |uc, ud| Draft::new(if kind == super::UC { uc } else { ud });
+            vec![$($case(
+                draft(concat!("uc/", stringify!($case)), concat!("ud/", stringify!($case))),
+                kind,
+            )),+]
+        }
+    };
+}
+
+mod datagrams;
+mod failures;
+mod link;
+mod messages;
+mod states;
+mod writes;
+
+pub(super) fn cases<B: Subject>() -> Vec<Case<B>> {
+    let shared =
+        |kind| [states::cases(kind), messages::cases(kind), failures::cases(kind)].concat();
+    [shared(UC), writes::cases(), shared(UD), datagrams::cases()].concat()
+}

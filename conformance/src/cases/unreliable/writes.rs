@@ -1,0 +1,115 @@
+//! What only UC has: writes, long messages and sequence numbers.
+
+use muslin::QueuePairState::{Init, ReadyToReceive, ReadyToSend, Reset};
+use muslin::{Access, CompletionOpcode, QueuePairAttributes, SendRequest};
+
+use super::UC;
+use super::link::{Link, staged, traffic};
+use crate::kit::*;
+
+cases!("uc":
+    write_places_its_bytes,
+    write_with_immediate_takes_a_receive,
+    send_of_several_packets_arrives,
+    write_of_several_packets_arrives,
+    write_with_a_bad_key_is_dropped,
+    write_that_the_queue_pair_forbids_is_dropped,
+    first_packet_sets_the_sequence_number,
+);
+
+/// More than three packets of any MTU.
+const LONG: usize = 3 * 4096 + 5;
+
+fn write_places_its_bytes<B: Backend>(case: Draft<B>) -> Case<B> {
+    traffic(
+        case.citing(source::POST_SEND),
+        UC,
+        |link| link.send(link.word_write(40)),
+        |link| {
+            link.sees_word(40)?;
+            link.stays_quiet()?;
+            link.holds(&[landed(320, 320, 8)])
+        },
+    )
+}
+
+fn write_with_immediate_takes_a_receive<B: Backend>(case: Draft<B>) -> Case<B> {
+    traffic(
+        case.citing(source::POST_SEND),
+        UC,
+        |link| link.send(Verb::WriteWithImmediate.request(link.entry(0, 24), link.remote(512))),
+        |link| {
+            let completion = link.received(0)?;
+            link.reports(completion, CompletionOpcode::ReceiveWrite)?;
+            equal("the immediate", completion.immediate(), Some(IMMEDIATE))?;
+            equal("the length", completion.length(), 24)?;
+            link.holds(&[landed(512, 0, 24)])
+        },
+    )
+}
+
+fn send_of_several_packets_arrives<B: Backend>(case: Draft<B>) -> Case<B> {
+    staged(
+        case.citing(source::POST_SEND),
+        UC,
+        |link| link.expect(0, LONG),
+        |link| link.send(SendRequest::send(link.entry(3, LONG))),
+        |link| link.gets(0, 3, LONG).map(drop),
+    )
+}
+
+fn write_of_several_packets_arrives<B: Backend>(case: Draft<B>) -> Case<B> {
+    traffic(
+        case.citing(source::POST_SEND),
+        UC,
+        |link| {
+            link.send(SendRequest::write(link.entry(3, LONG), link.remote(512)))?;
+            link.send_word(0)
+        },
+        |link| link.received(0).and_then(|_| link.holds(&[landed(0, 0, 8), landed(512, 3, LONG)])),
+    )
+}
+
+/// Checks that a send after the write is all that lands, and that the connection lives.
+fn drops_the_write<B: Backend>(link: &Link<'_, B>) -> Checked {
+    link.gets_only_word(1)?;
+    link.holds(&[landed(0, 8, 8)])?;
+    link.is_in(ReadyToSend)
+}
+
+fn write_with_a_bad_key_is_dropped<B: Backend>(case: Draft<B>) -> Case<B> {
+    let send = |link: &Link<'_, B>| {
+        let mut target = link.remote(512);
+        target.key.0 ^= 0xff;
+        link.send(SendRequest::write(link.entry(0, 8), target))?;
+        link.send_word(1)
+    };
+    traffic(case.citing(source::RXE), UC, send, drops_the_write)
+}
+
+fn write_that_the_queue_pair_forbids_is_dropped<B: Backend>(case: Draft<B>) -> Case<B> {
+    let prepare = |link: &Link<'_, B>| {
+        link.queue_pair.modify(&QueuePairAttributes::to(ReadyToSend).access(Access::empty()))?;
+        link.expect(0, 8)
+    };
+    let send = |link: &Link<'_, B>| link.send(link.word_write(40)).and_then(|()| link.send_word(1));
+    staged(case.citing(source::RXE), UC, prepare, send, drops_the_write)
+}
+
+fn first_packet_sets_the_sequence_number<B: Backend>(case: Draft<B>) -> Case<B> {
+    let prepare = |link: &Link<'_, B>| {
+        let mut step = link.step_to(ReadyToReceive);
+        step.receive_psn = step.receive_psn.map(|psn| psn ^ 0x1000);
+        link.enter(Reset)?;
+        link.enter(Init)?;
+        link.queue_pair.modify(&step)?;
+        link.expect(0, 8)
+    };
+    staged(
+        case.citing(source::RXE),
+        UC,
+        prepare,
+        |link| link.send_word(0),
+        |link| link.gets_only_word(0),
+    )
+}
