@@ -12,6 +12,20 @@ use muslin_sim::Profile;
 
 const SEEDS: RangeInclusive<u64> = 0..=4;
 
+/// For the cases that find the built-in profiles' limits too large to reach.
+const SMALL_LIMITS: &str = "[limits]
+    max_pd = 5
+    max_mr = 6
+    max_cq = 7
+    max_qp = 8
+    max_ah = 9
+    max_srq = 10
+    max_mw = 11
+    max_cqe = 1000
+    max_mr_size = 100_000
+    max_msg_sz = 50_000
+";
+
 fn main() -> ExitCode {
     let trials = all().into_iter().map(|case| {
         Trial::test(format!("sim::{}", case.name), move || {
@@ -30,7 +44,11 @@ fn run<S: Stage<Host: Subject>>(stage: S, case: &Case<S::Host>) -> Result<CaseRe
 /// The simulator has every capability, so a skip fails too.
 fn simulate(case: &Case<muslin_sim::SimHost>, profile: &str) -> Result<(), Failed> {
     let stage = SimStage::new(Profile::named(profile).ok_or("no such profile")?, SEEDS);
-    let report = run(stage, case)?;
+    let mut report = run(stage, case)?;
+    if report.result == Verdict::Skip && case.name.contains("_limit") {
+        let small = format!("version = 1\nbase = '{profile}'\n{SMALL_LIMITS}");
+        report = run(SimStage::new(small.parse()?, SEEDS), case)?;
+    }
     match (report.result, report.seed) {
         (Verdict::Pass, _) => Ok(()),
         (verdict, seed) => Err(format!(
