@@ -40,8 +40,10 @@ fn each_group_runs_in_one_piece() {
             "gpu",
             "log",
             "mr",
+            "mw",
             "qp",
             "rc",
+            "srq",
             "status"
         ]
     );

@@ -21,12 +21,14 @@ mod events;
 pub(crate) mod gpu;
 mod log;
 mod mr;
+mod mw;
 mod qp;
 mod rc;
+mod srq;
 mod status;
 mod unreliable;
 
-groups!(devices, status, descriptor, log, qp, mr, cq, rc, unreliable, events, gpu, collective);
+groups!(devices, status, descriptor, log, qp, mr, cq, rc, unreliable, srq, mw, events, gpu, collective);
 
 /// The whole suite, in the order that it runs in.
 pub fn all<B: Subject>() -> Vec<Case<B>> {

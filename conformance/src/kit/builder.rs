@@ -24,6 +24,7 @@ pub(crate) struct Builder<'r, B: Backend> {
     options: ConnectOptions,
     completions: Option<Arc<B::CompletionQueue>>,
     neighbour: Option<&'r End<'r, B>>,
+    shared_receives: Option<Arc<B::SharedReceiveQueue>>,
 }
 
 impl<'r, B: Backend> Builder<'r, B> {
@@ -38,6 +39,7 @@ impl<'r, B: Backend> Builder<'r, B> {
             options: rig.options(),
             completions: None,
             neighbour: None,
+            shared_receives: None,
         };
         builder.depth(DEPTH)
     }
@@ -58,6 +60,11 @@ impl<'r, B: Backend> Builder<'r, B> {
     /// The slots in each work queue.
     pub(crate) fn depth(mut self, depth: u32) -> Self {
         (self.sizes.max_send_wr, self.sizes.max_recv_wr) = (depth, depth);
+        self
+    }
+
+    pub(crate) fn sizes(mut self, change: impl FnOnce(&mut QueuePairCapabilities)) -> Self {
+        change(&mut self.sizes);
         self
     }
 
@@ -99,6 +106,10 @@ impl<'r, B: Backend> Builder<'r, B> {
     /// Has both work queues complete on `queue`.
     pub(crate) fn completions(self, queue: &Arc<B::CompletionQueue>) -> Self {
         Self { completions: Some(queue.clone()), ..self }
+    }
+
+    pub(crate) fn shared_receives(self, queue: &Arc<B::SharedReceiveQueue>) -> Self {
+        Self { shared_receives: Some(queue.clone()), ..self }
     }
 
     /// Shares the domain and the memory of `neighbour`.
@@ -155,7 +166,8 @@ impl<'r, B: Backend> Builder<'r, B> {
             None => Ok(rig.keep(rig.context.create_completion_queue(8 * self.sizes.max_send_wr)?)),
         };
         let (sends, receives) = (queue()?, queue()?);
-        let options = QueuePairOptions::new(&*sends, &*receives).queue_pair_type(self.kind);
+        let mut options = QueuePairOptions::new(&*sends, &*receives).queue_pair_type(self.kind);
+        options.shared_receives = self.shared_receives.as_deref();
         let queue_pair = domain
             .create_queue_pair(&options.capabilities(self.sizes).signal_all(self.signal_all))?;
         let local = Endpoint::new(&rig.host, &*rig.context, &queue_pair, &self.options)?;

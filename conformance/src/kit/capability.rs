@@ -26,6 +26,12 @@ pub enum Capability {
     ReadDepth,
     /// An Ethernet link.
     Roce,
+    /// Shared receive queues.
+    SharedReceives,
+    /// Memory windows of type 1.
+    WindowsType1,
+    /// Memory windows of type 2.
+    WindowsType2,
 }
 
 impl Capability {
@@ -37,6 +43,9 @@ impl Capability {
             Self::Inline => rig.build().inline().in_state(QueuePairState::Reset).is_ok(),
             Self::Entries => device.max_sge.min(device.max_sge_rd) >= ENTRIES,
             Self::ReadDepth => device.max_qp_rd_atom.min(device.max_qp_init_rd_atom) >= 4,
+            Self::SharedReceives => device.max_srq > 0,
+            Self::WindowsType1 => device.windows_type_1,
+            Self::WindowsType2 => device.windows_type_2,
             Self::Roce => rig.port.link_layer == LinkLayer::Ethernet,
         }
     }
@@ -49,6 +58,9 @@ impl fmt::Display for Capability {
             Self::Inline => write!(f, "{INLINE} bytes of inline data"),
             Self::Entries => write!(f, "{ENTRIES} scatter entries in a request"),
             Self::ReadDepth => f.write_str("4 reads under way at once"),
+            Self::SharedReceives => f.write_str("shared receive queues"),
+            Self::WindowsType1 => f.write_str("memory windows of type 1"),
+            Self::WindowsType2 => f.write_str("memory windows of type 2"),
             Self::Roce => f.write_str("an Ethernet link"),
         }
     }

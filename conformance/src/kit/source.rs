@@ -22,18 +22,27 @@ pub(crate) const SPECIFICATION: Source = Source {
 
 pub(crate) const MUSLIN: Source = Source::stated("muslin's API documentation");
 
+pub(crate) const ALLOC_MW: Source = Source::stated("ibv_alloc_mw(3)");
 pub(crate) const ALLOC_PD: Source = Source::stated("ibv_alloc_pd(3)");
 pub(crate) const ASYNC_EVENT: Source = Source::stated("ibv_get_async_event(3)");
+pub(crate) const BIND_MW: Source = Source::stated("ibv_bind_mw(3)");
 pub(crate) const COMP_CHANNEL: Source = Source::stated("ibv_create_comp_channel(3)");
 pub(crate) const CQ_EVENT: Source = Source::stated("ibv_get_cq_event(3)");
 pub(crate) const CREATE_CQ: Source = Source::stated("ibv_create_cq(3)");
 pub(crate) const CREATE_QP: Source = Source::stated("ibv_create_qp(3)");
+pub(crate) const CREATE_SRQ: Source = Source::stated("ibv_create_srq(3)");
+pub(crate) const INC_RKEY: Source = Source::stated("ibv_inc_rkey(3)");
 pub(crate) const MODIFY_QP: Source = Source::stated("ibv_modify_qp(3)");
+pub(crate) const MODIFY_SRQ: Source = Source::stated("ibv_modify_srq(3)");
 pub(crate) const NOTIFY_CQ: Source = Source::stated("ibv_req_notify_cq(3)");
 pub(crate) const POLL_CQ: Source = Source::stated("ibv_poll_cq(3)");
 pub(crate) const POST_RECV: Source = Source::stated("ibv_post_recv(3)");
 pub(crate) const POST_SEND: Source = Source::stated("ibv_post_send(3)");
+pub(crate) const POST_SRQ_RECV: Source = Source::stated("ibv_post_srq_recv(3)");
+pub(crate) const QUERY_DEVICE: Source = Source::stated("ibv_query_device(3)");
+pub(crate) const QUERY_PORT: Source = Source::stated("ibv_query_port(3)");
 pub(crate) const QUERY_QP: Source = Source::stated("ibv_query_qp(3)");
+pub(crate) const QUERY_SRQ: Source = Source::stated("ibv_query_srq(3)");
 pub(crate) const REG_MR: Source = Source::stated("ibv_reg_mr(3)");
 pub(crate) const WR_POST: Source = Source::stated("ibv_wr_post(3)");
 

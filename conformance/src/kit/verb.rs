@@ -1,6 +1,7 @@
 //! The kinds of send request, for a rule that holds for several.
 
 use muslin::{Access, IntoPayload, Operation, RemoteAddress, SendRequest, Sge};
+use serde::{Deserialize, Serialize};
 
 /// No two of its bytes are alike, so that a swap shows.
 pub(crate) const IMMEDIATE: u32 = 0x1234_56f8;
@@ -8,7 +9,7 @@ pub(crate) const IMMEDIATE: u32 = 0x1234_56f8;
 /// The memory of a request of length 0.
 pub(crate) const NO_ENTRIES: &[Sge] = &[];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Verb {
     Send,
     SendWithImmediate,

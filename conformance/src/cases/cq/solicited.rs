@@ -1,7 +1,7 @@
 //! Arming for solicited completions only.
 
 use muslin::Notify::{Any, Solicited};
-use muslin::{CompletionStatus, QueuePairState};
+use muslin::{CompletionStatus, Mtu, QueuePairState, SendRequest};
 
 use crate::kit::*;
 
@@ -11,6 +11,9 @@ cases!("cq":
     solicited_arming_fires_for_a_failed_receive,
     solicited_arming_fires_for_a_failed_send,
     arming_for_any_overrides_solicited,
+    solicited_write_without_an_immediate_raises_no_event,
+    long_solicited_message_fires_once_it_is_whole,
+    solicited_arming_gives_one_event,
 );
 
 fn solicited_arming_waits_for_a_solicited_message<B: Backend>(case: Draft<B>) -> Case<B> {
@@ -79,4 +82,50 @@ fn arming_for_any_overrides_solicited<B: Backend>(case: Draft<B>) -> Case<B> {
             watched.fires_within(EVENT_DELAY_MAX)
         })
     })
+}
+
+fn solicited_write_without_an_immediate_raises_no_event<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::POST_SEND)
+        .requester(|rig| {
+            let end = rig.link()?;
+            end.run(end.word_write(1).solicited())?;
+            end.run(end.word_send(0)).map(drop)
+        })
+        .responder(|rig| {
+            let watched = Watched::new(rig, &[Solicited])?;
+            watched.build().connect()?.receives_words(1)?;
+            watched.stays_silent()
+        })
+}
+
+fn long_solicited_message_fires_once_it_is_whole<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::NOTIFY_CQ)
+        .requester(|rig| {
+            let end = rig.build().options(|options| options.mtu(Mtu::Bytes256)).connect()?;
+            end.run(SendRequest::send(end.entry(0, LENGTH)).solicited()).map(drop)
+        })
+        .responder(|rig| {
+            let watched = Watched::new(rig, &[Solicited])?;
+            let end = watched.build().connect()?;
+            end.post_receive(1, 0, LENGTH)?;
+            watched.fires()?;
+            equal("the completion", watched.queue.poll_one()?.map(|done| done.id()), Some(1))?;
+            end.holds(&[landed(0, 0, LENGTH)])
+        })
+}
+
+fn solicited_arming_gives_one_event<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::NOTIFY_CQ)
+        .requester(|rig| {
+            let end = rig.link()?;
+            each(0..2, |_| end.run(end.word_send(0).solicited()).map(drop))
+        })
+        .responder(|rig| {
+            let watched = Watched::new(rig, &[Solicited])?;
+            let end = watched.build().connect()?;
+            end.receives_words(1)?;
+            watched.fires()?;
+            end.receives_words(1)?;
+            watched.stays_silent()
+        })
 }

@@ -1,10 +1,11 @@
 //! Devices: listing and opening them, and what they say of themselves.
 
 mod identity;
+mod limits;
 mod list;
 mod queries;
 
-groups!(list, identity, queries);
+groups!(list, identity, queries, limits);
 
 use crate::kit::Source;
 

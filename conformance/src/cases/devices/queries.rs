@@ -13,7 +13,6 @@ cases!("devices":
     a_gid_outside_the_table_is_refused,
 );
 
-const QUERY_PORT: Source = Source::stated("ibv_query_port(3)");
 const QUERY_GID: Source = Source::stated("ibv_query_gid_ex(3)");
 
 #[track_caller]
@@ -49,7 +48,7 @@ fn a_device_has_room_for_one_of_everything<B: Backend>(case: Draft<B>) -> Case<B
 }
 
 fn an_active_port_has_an_mtu_and_its_tables<B: Backend>(case: Draft<B>) -> Case<B> {
-    case.citing(QUERY_PORT).alone(|rig| {
+    case.citing(source::QUERY_PORT).alone(|rig| {
         let port = &rig.port;
         equal("the state", port.state, PortState::Active)?;
         one_of("the MTU", port.active_mtu.bytes(), &[256, 512, 1024, 2048, 4096])?;

@@ -1,8 +1,9 @@
 //! Memory regions: registering them, the CPU's access, and the device's.
 
+mod chosen_address;
 mod copies;
 mod foreign;
 mod registration;
 mod traffic;
 
-groups!(registration, copies, foreign, traffic);
+groups!(registration, copies, foreign, traffic, chosen_address);

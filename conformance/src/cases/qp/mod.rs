@@ -9,5 +9,6 @@ mod moves;
 mod posting;
 mod query;
 mod reset;
+mod threads;
 
-groups!(creation, attributes, moves, query, posting, arrivals, drain, flush, reset);
+groups!(creation, attributes, moves, query, posting, arrivals, drain, flush, reset, threads);

@@ -11,6 +11,7 @@ use crate::kit::*;
 cases!("rc":
     destroyed_peer_exhausts_the_retries,
     wrong_queue_pair_number_exhausts_the_retries,
+    peer_of_another_type_exhausts_the_retries,
     each_retry_waits_out_the_timeout,
     retry_count_7_is_finite,
     timeout_0_waits_for_ever,
@@ -115,4 +116,25 @@ fn psn_behind_the_expected_is_not_executed<B: Backend>(case: Draft<B>) -> Case<B
             &[RetryExceeded, Success],
         )
     })
+}
+
+fn peer_of_another_type_exhausts_the_retries<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::UNIT_TEST)
+        .requester(|rig| {
+            let mut end = rig.build().impatient().meet()?;
+            let number = rig.hear()?.try_into().map(u32::from_be_bytes);
+            let number = number.or(Err(fail("the other role", "a number", "no number")))?;
+            end.plan.ready_to_receive.destination = Some(QueuePairNumber(number));
+            let end = end.ready()?;
+            end.fails(end.word_write(0), RetryExceeded)?;
+            rig.sync()
+        })
+        .responder(|rig| {
+            let end = rig.build().meet()?;
+            let other = rig.build().beside(&end).ud().in_state(ReadyToSend)?;
+            rig.tell(&other.queue_pair.number().0.to_be_bytes())?;
+            rig.sync()?;
+            rig.sync()?;
+            end.is_untouched()
+        })
 }

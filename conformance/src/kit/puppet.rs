@@ -1,0 +1,183 @@
+//! A requester that does as the responder says, for cases whose rule is all on the responder's side.
+
+use std::cell::RefCell;
+
+use muslin::prelude::*;
+use muslin::{
+    CompletionStatus, QueuePairNumber, QueuePairType, RemoteAddress, RemoteKey, SendRequest,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Builder, Case, Checked, Cited, End, LENGTH, Rig, Verb, equal, fail};
+
+/// Where the puppet's reads and atomics land, clear of the bytes that it sends.
+const FETCHED: usize = LENGTH / 2;
+
+#[derive(Serialize, Deserialize)]
+enum Order {
+    Connect { queue_pair_type: u32 },
+    Run { link: usize, verb: Verb, from: usize, length: usize, address: u64, key: u32 },
+    Revoke { link: usize, key: u32 },
+    Leave,
+}
+
+/// How the puppet's request ended.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Ending {
+    status: u32,
+    /// What a read or an atomic brought back.
+    pub(crate) fetched: Vec<u8>,
+}
+
+impl Ending {
+    pub(crate) fn status(&self) -> CompletionStatus {
+        CompletionStatus::from_code(self.status)
+    }
+}
+
+/// The responder's handle on the requester. Each request has ended when its method returns.
+pub(crate) struct Puppet<'r, B: Backend> {
+    pub(crate) rig: &'r Rig<B>,
+    links: RefCell<Vec<QueuePairNumber>>,
+}
+
+/// A case that its responder directs.
+pub(crate) fn directed<B: Backend>(
+    case: Cited<B>,
+    body: impl Fn(&Puppet<'_, B>) -> Checked + Send + Sync + 'static,
+) -> Case<B> {
+    case.requester(obeys).responder(move |rig| {
+        body(&Puppet { rig, links: RefCell::default() })?;
+        say(rig, &Order::Leave)
+    })
+}
+
+impl<B: Backend> Puppet<'_, B> {
+    /// Connects an RC end to a new one of the puppet's, which does not wait long for a receive.
+    #[track_caller]
+    pub(crate) fn connect<'e>(&self, builder: Builder<'e, B>) -> Checked<End<'e, B>> {
+        self.connect_as(QueuePairType::ReliableConnection, builder)
+    }
+
+    #[track_caller]
+    pub(crate) fn connect_as<'e>(
+        &self,
+        kind: QueuePairType,
+        builder: Builder<'e, B>,
+    ) -> Checked<End<'e, B>> {
+        say(self.rig, &Order::Connect { queue_pair_type: kind.code() })?;
+        let end = builder.kind(kind).connect()?;
+        self.links.borrow_mut().push(end.queue_pair.number());
+        Ok(end)
+    }
+
+    /// Aims `verb` at `target` through `end`. What it carries is the first `length` of its bytes.
+    #[track_caller]
+    pub(crate) fn tries(
+        &self,
+        end: &End<'_, B>,
+        verb: Verb,
+        target: RemoteAddress,
+        length: usize,
+    ) -> Checked<Ending> {
+        let from = if Verb::FETCHES.contains(&verb) { FETCHED } else { 0 };
+        let (address, key) = (target.address, target.key.0);
+        self.ask(&Order::Run { link: self.link(end), verb, from, length, address, key })
+    }
+
+    /// As [`Self::tries`], and checks that it succeeds.
+    #[track_caller]
+    pub(crate) fn does(
+        &self,
+        end: &End<'_, B>,
+        verb: Verb,
+        target: RemoteAddress,
+        length: usize,
+    ) -> Checked<Vec<u8>> {
+        let ending = self.tries(end, verb, target, length)?;
+        equal(
+            &format!("the status of the peer's {verb:?}"),
+            ending.status(),
+            CompletionStatus::Success,
+        )?;
+        Ok(ending.fetched)
+    }
+
+    /// Sends its word `n` to `end`, and checks that this ends with `status`.
+    #[track_caller]
+    pub(crate) fn sends_word(&self, end: &End<'_, B>, n: u64, status: CompletionStatus) -> Checked {
+        let (link, from) = (self.link(end), 8 * n as usize);
+        let ending =
+            self.ask(&Order::Run { link, verb: Verb::Send, from, length: 8, address: 0, key: 0 })?;
+        equal("the status of the peer's send", ending.status(), status)
+    }
+
+    /// Sends its word 0 to `end`, in a message that invalidates `key`.
+    #[track_caller]
+    pub(crate) fn revokes(&self, end: &End<'_, B>, key: RemoteKey) -> Checked<CompletionStatus> {
+        Ok(self.ask(&Order::Revoke { link: self.link(end), key: key.0 })?.status())
+    }
+
+    fn link(&self, end: &End<'_, B>) -> usize {
+        let link =
+            self.links.borrow().iter().rposition(|&number| number == end.queue_pair.number());
+        link.expect("the puppet connected the end")
+    }
+
+    #[track_caller]
+    fn ask(&self, order: &Order) -> Checked<Ending> {
+        say(self.rig, order)?;
+        listen(self.rig)
+    }
+}
+
+fn obeys<B: Backend>(rig: &Rig<B>) -> Checked {
+    let mut ends = Vec::new();
+    loop {
+        let order = listen(rig)?;
+        let end = |link: usize| ends.get(link).ok_or(fail("the other role", "a link", "no link"));
+        match order {
+            Order::Connect { queue_pair_type } => {
+                let builder = rig.build().kind(QueuePairType::from_code(queue_pair_type));
+                // Its retries run out within the kit's patience, even on a slow timer.
+                let builder = builder.options(|it| it.timeout(17).retry_count(3).rnr_retry(2));
+                ends.push(builder.connect()?);
+            }
+            Order::Run { link, verb, from, length, address, key } => {
+                let end: &End<'_, B> = end(link)?;
+                let target = RemoteAddress { address, key: RemoteKey(key) };
+                carry_out(end, verb.request(end.entry(from, length), target), length)?;
+            }
+            Order::Revoke { link, key } => {
+                let end = end(link)?;
+                carry_out(
+                    end,
+                    SendRequest::send_with_invalidate(end.entry(0, 8), RemoteKey(key)),
+                    0,
+                )?;
+            }
+            Order::Leave => return Ok(()),
+        }
+    }
+}
+
+fn carry_out<B: Backend>(end: &End<'_, B>, request: SendRequest<'_>, length: usize) -> Checked {
+    end.post(request.signaled())?;
+    let status = end.rig.next_completion(&end.sends)?.status();
+    let has_fetched = request.operation.fetches() && status == CompletionStatus::Success;
+    let fetched = end.memory.read_to_vec(FETCHED, if has_fetched { length } else { 0 })?;
+    say(end.rig, &Ending { status: status.code(), fetched })
+}
+
+fn say<B: Backend>(rig: &Rig<B>, message: &impl Serialize) -> Checked {
+    rig.tell(&serde_json::to_vec(message).expect("it is plain data"))
+}
+
+#[track_caller]
+fn listen<B: Backend, T: for<'de> Deserialize<'de>>(rig: &Rig<B>) -> Checked<T> {
+    serde_json::from_slice(&rig.hear()?).or(Err(fail(
+        "the other role",
+        "an order or its ending",
+        "another message",
+    )))
+}

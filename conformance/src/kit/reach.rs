@@ -1,0 +1,16 @@
+//! How far a case goes to meet a limit that a device states.
+
+use super::{Checked, Stop};
+
+/// The most slots or entries that a case asks of one queue.
+pub(crate) const SLOTS_MAX: u32 = 1 << 16;
+
+/// Gives `limit`, or skips the case if it is over `most`.
+pub(crate) fn within_reach(name: &str, limit: u32, most: u32) -> Checked<u32> {
+    if limit > most {
+        return Err(Stop::Skipped(format!(
+            "{name} is {limit}, and the case goes no further than {most}"
+        )));
+    }
+    Ok(limit)
+}
