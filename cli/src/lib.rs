@@ -1,11 +1,15 @@
-//! The stages on which the `muslin` command, and its tests, play conformance cases.
+//! How the `muslin` command, and its tests, play conformance cases: on which stage, in which
+//! process, and on which machine.
 //!
 //! It has no stable API of its own. What keeps working is the command and its files.
 
+pub mod isolation;
 mod likeness;
 mod player;
 mod real;
+pub mod remote;
 mod sim;
+mod wire;
 
 pub use likeness::Likeness;
 pub use player::SimPlayer;

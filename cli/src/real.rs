@@ -8,7 +8,7 @@ use std::{io, thread};
 use muslin::backend::panic_message;
 use muslin::log::{Capture, Level};
 use muslin::prelude::*;
-use muslin_conformance::{Script, Simulation, Solo, Stage, Take};
+use muslin_conformance::{Role, Script, Simulation, Solo, Stage, Take};
 use muslin_real::RealHost;
 
 use crate::ROLES;
@@ -21,18 +21,21 @@ pub struct RealStage {
 
 /// A role that has been started.
 struct Player<T> {
+    role: &'static str,
     log: Capture,
     end: Receiver<thread::Result<T>>,
 }
 
-/// Far more than the waits of any case add up to, so that only a hung call reaches it.
 impl Default for RealStage {
     fn default() -> Self {
-        Self::new(Duration::from_secs(120))
+        Self::new(Self::TIME_LIMIT)
     }
 }
 
 impl RealStage {
+    /// Far more than the waits of any case add up to, so that only a hung call reaches it.
+    pub const TIME_LIMIT: Duration = Duration::from_secs(120);
+
     /// A role that outlasts `time_limit` is given up on. Its thread cannot be stopped, and runs on.
     pub fn new(time_limit: Duration) -> Self {
         Self { time_limit }
@@ -54,10 +57,39 @@ impl RealStage {
         };
         ROLES.into_iter().zip(bodies).map(|(role, body)| Player::start(role, body)).collect()
     }
+
+    /// Plays one role, whose partner is in another process.
+    pub fn play_role<T: Send + 'static>(&self, role: Role, body: Solo<RealHost, T>) -> Take<T> {
+        let name = ROLES[usize::from(role == Role::Responder)];
+        self.await_ends(Player::start(name, body).map(|player| vec![player]))
+    }
+
+    fn await_ends<T>(&self, players: io::Result<Vec<Player<T>>>) -> Take<T> {
+        let start = Instant::now();
+        let (mut ends, mut troubles, mut log) = (Vec::new(), Vec::new(), String::new());
+        let players = players.unwrap_or_else(|error| {
+            troubles.push(format!("the roles could not be started: {error}"));
+            Vec::new()
+        });
+        for player in players {
+            let role = player.role;
+            let end = match player.end.recv_timeout(self.time_limit.saturating_sub(start.elapsed()))
+            {
+                Ok(Ok(end)) => Ok(end),
+                Ok(Err(panic)) => Err(format!("the {role} panicked: {}", panic_message(&*panic))),
+                Err(_) => Err(format!("the {role} did not end within {:?}", self.time_limit)),
+            };
+            ends.push(end.map_err(|trouble| troubles.push(trouble)).ok());
+            // Both roles have this machine's name and pid, so their lines do not tell them apart.
+            log += &format!("the {role}'s lines:\n{}", player.log.text());
+        }
+        let breakdown = (!troubles.is_empty()).then(|| troubles.join("; "));
+        Take { ends, breakdown, log, digest: None }
+    }
 }
 
 impl<T: Send + 'static> Player<T> {
-    fn start(role: &str, body: Solo<RealHost, T>) -> io::Result<Self> {
+    fn start(role: &'static str, body: Solo<RealHost, T>) -> io::Result<Self> {
         let host = RealHost::new();
         let log = host.log().capture(Level::Debug);
         let (sender, end) = mpsc::channel();
@@ -65,7 +97,7 @@ impl<T: Send + 'static> Player<T> {
             // Nobody listens any more if the time ran out.
             let _ = sender.send(catch_unwind(AssertUnwindSafe(|| body(&host))));
         })?;
-        Ok(Self { log, end })
+        Ok(Self { role, log, end })
     }
 }
 
@@ -79,24 +111,6 @@ impl Stage for RealStage {
     }
 
     fn play<T: Send + 'static>(&self, _: u64, script: Script<RealHost, T>) -> Take<T> {
-        let start = Instant::now();
-        let (mut ends, mut troubles, mut log) = (Vec::new(), Vec::new(), String::new());
-        let players = self.start(script).unwrap_or_else(|error| {
-            troubles.push(format!("the roles could not be started: {error}"));
-            Vec::new()
-        });
-        for (role, player) in ROLES.into_iter().zip(players) {
-            let end = match player.end.recv_timeout(self.time_limit.saturating_sub(start.elapsed()))
-            {
-                Ok(Ok(end)) => Ok(end),
-                Ok(Err(panic)) => Err(format!("the {role} panicked: {}", panic_message(&*panic))),
-                Err(_) => Err(format!("the {role} did not end within {:?}", self.time_limit)),
-            };
-            ends.push(end.map_err(|trouble| troubles.push(trouble)).ok());
-            // Both roles have this machine's name and pid, so their lines do not tell them apart.
-            log += &format!("the {role}'s lines:\n{}", player.log.text());
-        }
-        let breakdown = (!troubles.is_empty()).then(|| troubles.join("; "));
-        Take { ends, breakdown, log, digest: None }
+        self.await_ends(self.start(script))
     }
 }

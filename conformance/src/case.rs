@@ -9,6 +9,7 @@ use muslin::backend::Inspect;
 use serde::{Deserialize, Serialize};
 
 use crate::kit::{Capability, Checked, Observed, Peer, Rig, Source, Stop};
+use crate::{Part, Script};
 
 /// A back end that the whole suite can run on.
 pub trait Subject: Backend<QueuePair: Inspect> {}
@@ -59,6 +60,15 @@ pub enum Role {
     Responder,
 }
 
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Requester => "requester",
+            Self::Responder => "responder",
+        })
+    }
+}
+
 impl<B: Backend> Case<B> {
     /// The same case, for a machine that cannot run it.
     pub fn skipped(self, reason: String) -> Self {
@@ -74,6 +84,18 @@ impl<B: Backend> Case<B> {
     /// Whether it takes two calls of [`Self::run_role`], and not one of [`Self::run_alone`].
     pub fn has_two_roles(&self) -> bool {
         matches!(self.body, Body::TwoRoles { .. })
+    }
+
+    /// All of its roles, for a [`Stage`](crate::Stage) to play.
+    pub fn script(&self, device: &DeviceChoice) -> Script<B, Outcome> {
+        if !self.has_two_roles() {
+            let (case, device) = (self.clone(), device.clone());
+            return Script::Alone(Box::new(move |host| case.run_alone(host, &device)));
+        }
+        Script::Pair([Role::Requester, Role::Responder].map(|role| -> Part<B, Outcome> {
+            let (case, device) = (self.clone(), device.clone());
+            Box::new(move |host, peer| case.run_role(role, host, &device, peer))
+        }))
     }
 
     /// Runs a case that has one role. Panics if it has two.

@@ -17,6 +17,6 @@ pub use case::{Case, DeviceChoice, Failure, Outcome, Role, Subject};
 pub use cases::all;
 pub use kit::{Capability, Observed};
 pub use runner::{
-    CaseReport, Deviations, DeviationsError, DeviceSummary, Part, Report, RoleFailure, Runner,
-    Script, SetupError, Simulation, Solo, Stage, Take, Verdict,
+    CaseReport, Deviations, DeviationsError, DeviceSummary, Incomplete, Machine, Part, Report,
+    RoleFailure, Runner, Script, SetupError, Simulation, Solo, Stage, System, Take, Verdict,
 };

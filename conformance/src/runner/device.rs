@@ -4,10 +4,10 @@ use std::fmt;
 
 use muslin::QueryError;
 use muslin::prelude::*;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A device's identity and ports. It prints as `muslin devices` shows it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DeviceSummary {
     /// The kernel's name for it, which an operator can change.
@@ -25,7 +25,7 @@ pub struct DeviceSummary {
     ports: Vec<Port>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Port {
     number: u8,
     state: String,
@@ -35,7 +35,7 @@ struct Port {
     gids: Vec<Gid>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Gid {
     index: u32,
     address: String,
@@ -55,6 +55,13 @@ impl DeviceSummary {
             vendor_part_id: attributes.vendor_part_id,
             firmware: attributes.firmware,
             ports: ports.collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// A line for each port, without its GIDs.
+    pub fn ports(&self) -> impl Iterator<Item = String> {
+        self.ports.iter().map(|Port { number, state, link_layer, mtu, .. }| {
+            format!("{number}: {state}, {link_layer}, MTU {mtu}")
         })
     }
 }

@@ -14,10 +14,11 @@ use muslin::{OpenDeviceError, QueryError};
 
 pub use deviations::{Deviations, DeviationsError};
 pub use device::DeviceSummary;
-pub use report::{CaseReport, Report, RoleFailure, Verdict};
+pub use report::{CaseReport, Incomplete, Machine, Report, RoleFailure, System, Verdict};
 pub use stage::{Part, Script, Simulation, Solo, Stage, Take};
 
-use crate::{Case, DeviceChoice, Observed, Outcome, Role, Subject};
+use crate::{Case, DeviceChoice, Observed, Outcome, Subject};
+use judge::Judgement;
 
 /// Runs cases on one device.
 #[derive(Debug)]
@@ -25,6 +26,13 @@ pub struct Runner<S> {
     stage: S,
     choice: DeviceChoice,
     device: DeviceSummary,
+    deviations: Option<Deviations>,
+    peer: Option<Peer>,
+}
+
+#[derive(Debug)]
+struct Peer {
+    machine: Machine,
     deviations: Option<Deviations>,
 }
 
@@ -40,35 +48,57 @@ impl<S: Stage<Host: Subject>> Runner<S> {
         let wanted = choice.clone();
         let device =
             stage.visit(move |host| survey(host, &wanted)).map_err(Obstacle::Breakdown)??;
-        let deviations = match deviations {
-            Some(given) if given.applies_to(&device) => Some(given),
-            Some(given) => {
-                let wanted = given.description().to_owned();
-                return Err(Obstacle::OtherDevice { wanted, device: Box::new(device) }.into());
-            }
-            None => {
-                let names: Vec<_> = crate::all::<S::Host>().iter().map(|case| case.name).collect();
-                Deviations::built_in(&device, &names).map_err(Obstacle::BuiltIn)?
-            }
-        };
         // Every role must open the device that the report names, even if a link changes meanwhile.
         let choice = DeviceChoice { name: Some(device.name.clone()), ..choice };
-        Ok(Self { stage, choice, device, deviations })
+        Self { stage, choice, device, deviations: None, peer: None }.between(None, deviations)
+    }
+
+    /// Names the machine that plays the responders, if that is another, and chooses the deviations
+    /// of both devices anew. `given` must be about one of them.
+    pub fn between(
+        self,
+        peer: Option<Machine>,
+        given: Option<Deviations>,
+    ) -> Result<Self, SetupError> {
+        let devices = [Some(&self.device), peer.as_ref().map(|peer| &peer.device)];
+        if let Some(given) = &given
+            && !devices.into_iter().flatten().any(|device| given.applies_to(device))
+        {
+            let wanted = given.description().to_owned();
+            return Err(Obstacle::OtherDevice { wanted, device: Box::new(self.device) }.into());
+        }
+        let known = |device: &DeviceSummary| match &given {
+            Some(given) if given.applies_to(device) => Ok(Some(given.clone())),
+            _ => {
+                let names: Vec<_> = crate::all::<S::Host>().iter().map(|case| case.name).collect();
+                Deviations::built_in(device, &names).map_err(Obstacle::BuiltIn)
+            }
+        };
+        let peer = match peer {
+            Some(machine) => Some(Peer { deviations: known(&machine.device)?, machine }),
+            None => None,
+        };
+        Ok(Self { deviations: known(&self.device)?, peer, ..self })
     }
 
     /// A report that names the back end and the device, and has no case yet.
     pub fn empty_report(&self) -> Report {
         let simulation = self.stage.simulation();
+        let describe = |known: &Option<Deviations>| Some(known.as_ref()?.description().to_owned());
         Report {
-            version: report::VERSION,
-            backend: S::BACKEND,
+            version: Report::VERSION,
+            backend: S::BACKEND.into(),
             device: self.device.clone(),
+            system: None,
+            peer: self.peer.as_ref().map(|peer| peer.machine.clone()),
             gpu: None,
             nic: None,
             first_seed: simulation.as_ref().map(|simulation| *simulation.seeds.start()),
             last_seed: simulation.as_ref().map(|simulation| *simulation.seeds.end()),
             profile: simulation.map(|simulation| simulation.profile),
-            deviations: self.deviations.as_ref().map(|known| known.description().to_owned()),
+            deviations: describe(&self.deviations),
+            peer_deviations: self.peer.as_ref().and_then(|peer| describe(&peer.deviations)),
+            incomplete: None,
             cases: Vec::new(),
         }
     }
@@ -83,32 +113,17 @@ impl<S: Stage<Host: Subject>> Runner<S> {
         let mut observed = Observed::default();
         let mut weightiest = None::<CaseReport>;
         for seed in seeds.unwrap_or(0..=0) {
-            let take = self.stage.play(seed, self.script(case));
+            let take = self.stage.play(seed, case.script(&self.choice));
             digest = take.digest.map(|next| chain(digest, next));
-            for end in &take.ends {
-                if let Some(Outcome::Passed(seen)) = end {
-                    observed.merge(seen.clone());
-                }
-            }
+            observe(&take, &mut observed);
             // The simulator is written from the rules, so it must follow the unverified ones too,
             // unless its profile names a vendor, and so stands for a real device.
-            let judge::Judgement { verdict, reason, failures } = judge::judge(
-                &take,
-                known,
-                case.unverified && (!simulated || self.device.vendor_id != 0),
-            );
+            let excused = case.unverified && (!simulated || self.device.vendor_id != 0);
+            let judgement = judge::judge(&take, known, excused);
+            let verdict = judgement.verdict;
             if weightiest.as_ref().is_none_or(|report| verdict > report.result) {
-                weightiest = Some(CaseReport {
-                    name: case.name,
-                    result: verdict,
-                    reason,
-                    source: case.source,
-                    failures,
-                    observed: Observed::default(),
-                    seed: (simulated && verdict != Verdict::Pass).then_some(seed),
-                    digest: None,
-                    log: if verdict == Verdict::Fail { take.log } else { String::new() },
-                });
+                let seed = (simulated && verdict != Verdict::Pass).then_some(seed);
+                weightiest = Some(CaseReport { seed, ..case_report(case, judgement, take.log) });
             }
             if verdict == Verdict::Fail {
                 break;
@@ -118,15 +133,49 @@ impl<S: Stage<Host: Subject>> Runner<S> {
         CaseReport { digest: digest.map(|digest| format!("{digest:016x}")), observed, ..report }
     }
 
-    fn script(&self, case: &Case<S::Host>) -> Script<S::Host, Outcome> {
-        if !case.has_two_roles() {
-            let (case, choice) = (case.clone(), self.choice.clone());
-            return Script::Alone(Box::new(move |host| case.run_alone(host, &choice)));
+    /// Judges a take that was played in another process, or in two.
+    pub fn assess(&self, case: &Case<S::Host>, take: Take<Outcome>) -> CaseReport {
+        let own = self.deviations.as_ref();
+        let theirs = match &self.peer {
+            Some(peer) if case.has_two_roles() => peer.deviations.as_ref(),
+            _ => own,
+        };
+        let judge = |known: Option<&Deviations>| {
+            judge::judge(&take, known.and_then(|known| known.get(case.name)), case.unverified)
+        };
+        let judgement = if own.map(Deviations::description) == theirs.map(Deviations::description) {
+            judge(own)
+        } else {
+            // An entry does not say which role deviates, so between unlike devices it may not show.
+            let judgements = [None, own, theirs].map(judge).into_iter();
+            judgements.min_by_key(|judgement| judgement.verdict).expect("there are three")
+        };
+        let mut observed = Observed::default();
+        observe(&take, &mut observed);
+        CaseReport { observed, ..case_report(case, judgement, take.log) }
+    }
+}
+
+fn case_report<B: Backend>(case: &Case<B>, judgement: Judgement, log: String) -> CaseReport {
+    let Judgement { verdict, reason, failures } = judgement;
+    CaseReport {
+        name: case.name.into(),
+        result: verdict,
+        reason,
+        source: case.source.into(),
+        failures,
+        observed: Observed::default(),
+        seed: None,
+        digest: None,
+        log: if verdict == Verdict::Fail { log } else { String::new() },
+    }
+}
+
+fn observe(take: &Take<Outcome>, observed: &mut Observed) {
+    for end in &take.ends {
+        if let Some(Outcome::Passed(seen)) = end {
+            observed.merge(seen.clone());
         }
-        Script::Pair([Role::Requester, Role::Responder].map(|role| -> Part<S::Host, Outcome> {
-            let (case, choice) = (case.clone(), self.choice.clone());
-            Box::new(move |host, peer| case.run_role(role, host, &choice, peer))
-        }))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use muslin::Host;
+use serde::{Deserialize, Serialize};
 
 /// The code of a case with one role.
 pub type Solo<H, T> = Box<dyn FnOnce(&H) -> T + Send>;
@@ -18,7 +19,7 @@ pub enum Script<H: Host, T> {
 }
 
 /// How a script went.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Take<T> {
     /// What each role returned, in the script's order. `None` if it never did.
     pub ends: Vec<Option<T>>,
@@ -28,6 +29,13 @@ pub struct Take<T> {
     pub log: String,
     /// The digest of the trace, on a back end that has one.
     pub digest: Option<u64>,
+}
+
+impl<T> Take<T> {
+    /// A role of which nothing is known but why it never returned.
+    pub fn broken(why: String) -> Self {
+        Self { ends: vec![None], breakdown: Some(why), log: String::new(), digest: None }
+    }
 }
 
 /// Plays scripts on one back end.

@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 use muslin_sim::SimHost;
 
 use super::*;
-use crate::Failure;
 use crate::kit::{Draft, source};
+use crate::{Failure, Role};
 
 use Outcome::{PeerLeft, Skipped};
 use Verdict::{Deviation, Differs, Fail, Pass, Skip};
@@ -58,6 +58,7 @@ impl Trial {
             stage: Scripted { seeds: self.seeds.clone(), answer, played: RefCell::default() },
             choice: DeviceChoice::default(),
             device: DeviceSummary::default(),
+            peer: None,
             deviations: self.known.map(|keys| Deviations::parse(&file(keys), &[NAME]).unwrap()),
         };
         let rule = if self.unverified { source::SPECIFICATION } else { source::MUSLIN };
@@ -220,4 +221,34 @@ fn what_each_role_observed_is_reported() {
     };
     let report = Trial::default().report(&[saw("Success"), saw("Flushed")]);
     assert_eq!(Vec::from_iter(&report.observed.0["the status"]), ["Flushed", "Success"]);
+}
+
+#[test]
+fn between_two_machines_the_deviations_of_either_apply() {
+    let known = |device: &str| {
+        let entry = format!("case = '{NAME}'\nreason = 'a quirk'\nseen = 'Flushed'");
+        let head = format!("version = 1\n[device]\ndescription = '{device}'\nvendor_id = 0");
+        Deviations::parse(&format!("{head}\n[[deviation]]\n{entry}"), &[NAME]).unwrap()
+    };
+    let verdict = |own: Option<&str>, theirs: Option<&str>, ends: &[Outcome]| {
+        let runner = Runner {
+            stage: Scripted { seeds: None, answer: |_| take(&[]), played: RefCell::default() },
+            choice: DeviceChoice::default(),
+            device: DeviceSummary::default(),
+            deviations: own.map(known),
+            peer: Some(Peer { machine: Machine::default(), deviations: theirs.map(known) }),
+        };
+        let case = Draft::new(NAME).citing(source::MUSLIN);
+        let case = if ends.len() == 2 { case.both(|_| Ok(())) } else { case.alone(|_| Ok(())) };
+        runner.assess(&case, take(ends)).result
+    };
+    for (own, theirs) in [(Some("A"), None), (None, Some("B")), (Some("A"), Some("B"))] {
+        assert_eq!(verdict(own, theirs, &[passed(), failed("Flushed")]), Deviation);
+        assert_eq!(verdict(own, theirs, &[passed(), failed("LocalLength")]), Fail);
+        assert_eq!(verdict(own, theirs, &[passed(), passed()]), Pass);
+    }
+    assert_eq!(verdict(Some("A"), Some("A"), &[passed(), passed()]), Fail);
+    // The peer has no part in a case with one role.
+    assert_eq!(verdict(None, Some("B"), &[failed("Flushed")]), Fail);
+    assert_eq!(verdict(Some("A"), None, &[passed()]), Fail);
 }

@@ -3,7 +3,8 @@
 use std::io::{self, ErrorKind, Write};
 use std::mem;
 use std::net::TcpStream;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -28,6 +29,14 @@ impl RealConnection {
         stream.set_nonblocking(false)?;
         stream.set_nodelay(true)?;
         Ok(Self { stream, sending: Mutex::default(), arriving: Mutex::default() })
+    }
+
+    /// For the `muslin` command, which relays a role's messages and so needs no port for them.
+    #[doc(hidden)]
+    pub fn over(stream: UnixStream) -> Self {
+        // Only `send` and `recv` are called from here on, which any stream socket has.
+        let stream = OwnedFd::from(stream).into();
+        Self { stream, sending: Mutex::default(), arriving: Mutex::default() }
     }
 }
 

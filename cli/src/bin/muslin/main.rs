@@ -6,9 +6,8 @@ mod conformance;
 mod cuda;
 mod devices;
 mod output;
-mod progress;
+mod report;
 mod save_profile;
-mod summary;
 mod verbs;
 
 use std::io::{self, Write};
@@ -39,6 +38,7 @@ fn run(command: &Command) -> Result<ExitCode> {
         Command::Devices { backend } => devices::run(*backend).map(succeeded),
         Command::Conformance(arguments) => conformance::run(arguments),
         Command::Compare(arguments) => compare::run(arguments),
+        Command::Report(arguments) => report::run(arguments),
         Command::CliqueId { address } => {
             let id = CliqueId::served_by_rank_0(&RealHost::new(), address)?;
             output::print(format_args!("{id}\n")).map(succeeded)

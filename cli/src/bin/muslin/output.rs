@@ -7,7 +7,10 @@ use anyhow::{Context, Result};
 
 /// A reader that has left, as `head` does, is no error: the report and the exit status still count.
 pub(crate) fn print(text: impl Display) -> Result<()> {
-    match write!(io::stdout(), "{text}") {
+    // A report or a peer must not be able to steer the terminal.
+    let text =
+        text.to_string().replace(|c: char| c.is_control() && !"\n\t".contains(c), "\u{fffd}");
+    match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),
     }

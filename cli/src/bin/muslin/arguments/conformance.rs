@@ -2,9 +2,12 @@
 
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, value_parser};
+use muslin_cli::RealStage;
+use muslin_conformance::DeviceChoice;
 use muslin_sim::Profile;
 
 use super::BackendName;
@@ -24,13 +27,19 @@ pub(crate) struct Conformance {
     #[arg(long, value_name = "TEXT")]
     pub(crate) filter: Option<String>,
     /// Print the names of the cases, and run none
-    #[arg(long, conflicts_with = "json")]
+    #[arg(long, conflicts_with_all = ["json", "junit", "html", "listen", "connect"])]
     pub(crate) list: bool,
     /// Write the report to FILE as JSON
     #[arg(long, value_name = "FILE")]
     pub(crate) json: Option<PathBuf>,
+    /// Write the report to FILE as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub(crate) junit: Option<PathBuf>,
+    /// Write the report to FILE as one web page
+    #[arg(long, value_name = "FILE")]
+    pub(crate) html: Option<PathBuf>,
     /// Write a profile to FILE, under which the simulator behaves like the device
-    #[arg(long, value_name = "FILE", conflicts_with = "list")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["list", "listen", "connect"])]
     pub(crate) save_profile: Option<PathBuf>,
     /// The device's known deviations, in place of those that are built in
     #[arg(long, value_name = "FILE")]
@@ -38,6 +47,19 @@ pub(crate) struct Conformance {
     /// What `muslin cuda compile` made [default: compile with NVRTC]
     #[arg(long, value_name = "FILE")]
     pub(crate) kernels: Option<PathBuf>,
+    /// How long a case may take on a real device [default: 120]
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
+    pub(crate) time_limit: Option<u32>,
+    /// Play the responders for one peer that has the token in MUSLIN_TOKEN
+    #[arg(long, value_name = "HOST:PORT", help_heading = "Two machines",
+        conflicts_with_all = ["connect", "deviations"])]
+    pub(crate) listen: Option<String>,
+    /// Run the cases with the listener there, presenting the token in MUSLIN_TOKEN
+    #[arg(long, value_name = "HOST:PORT", help_heading = "Two machines")]
+    pub(crate) connect: Option<String>,
+    /// Be the worker of the run that has these arguments, on this device
+    #[arg(long, hide = true)]
+    pub(crate) worker: Option<String>,
     #[command(flatten, next_help_heading = "Simulator")]
     simulator: Simulator,
 }
@@ -75,6 +97,14 @@ impl Conformance {
             self.save_profile.is_none() || self.backend != BackendName::Cuda,
             "--save-profile needs `--backend verbs` or `--backend sim`"
         );
+        ensure!(
+            (self.listen.is_none() && self.connect.is_none()) || self.backend == BackendName::Verbs,
+            "--listen and --connect need `--backend verbs`"
+        );
+        ensure!(
+            self.time_limit.is_none() || self.backend != BackendName::Sim,
+            "--time-limit is for real devices; it needs `--backend verbs` or `--backend cuda`"
+        );
         let Simulator { seed, seeds, profile } = &self.simulator;
         let flags = [
             ("--seed", seed.is_some()),
@@ -85,6 +115,15 @@ impl Conformance {
             Some((flag, _)) => bail!("{flag} is for the simulator; it needs `--backend sim`"),
             None => Ok(self.backend),
         }
+    }
+
+    pub(crate) fn time_limit(&self) -> Duration {
+        self.time_limit.map_or(RealStage::TIME_LIMIT, |seconds| Duration::from_secs(seconds.into()))
+    }
+
+    pub(crate) fn device_choice(&self) -> DeviceChoice {
+        let name = self.worker.as_ref().or(self.device.as_ref()).cloned();
+        DeviceChoice { name, gid_index: self.gid_index }
     }
 
     pub(crate) fn simulation(&self) -> Result<(Profile, RangeInclusive<u64>)> {

@@ -3,15 +3,18 @@
 mod compare;
 mod conformance;
 mod cuda;
+mod report;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
 pub(crate) use compare::Compare;
 pub(crate) use conformance::Conformance;
 pub(crate) use cuda::{CudaCommand, Ipc};
+pub(crate) use report::Reports;
 
 const EPILOGUE: &str = "\
-Exit status: 0 all is well; 1 a case failed, or the two sides differed; 2 it could not run.
+Exit status: 0 all is well; 1 a case failed, or the two sides differed; 2 it could not run, or was
+cut short.
 MUSLIN_LOG_LEVEL and MUSLIN_LOG_FILE say which log lines are written, and where.";
 
 /// Tests RDMA and GPU communication, on a simulated fabric or on a real device.
@@ -32,10 +35,12 @@ pub(crate) enum Command {
     },
     /// Run the conformance suite
     #[command(after_help = EPILOGUE)]
-    Conformance(Conformance),
+    Conformance(Box<Conformance>),
     /// Run random verbs programs on a device and on the simulator, and show where they differ
     #[command(after_help = EPILOGUE)]
     Compare(Compare),
+    /// Print a saved report, or what changed between two
+    Report(Reports),
     /// Print a new id for MUSLIN_CLIQUE_ID, with which the ranks of one job find each other
     CliqueId {
         /// Where rank 0 is to listen

@@ -17,6 +17,7 @@ use muslin_conformance::{Report, Stage, Subject};
 use muslin_real::cuda::{Cuda, Function};
 
 use crate::arguments::{Conformance, CudaCommand};
+use crate::conformance::worker;
 use crate::output::print;
 use driver::CudaKernels;
 
@@ -55,7 +56,11 @@ fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 pub(crate) fn conformance(arguments: &Conformance) -> Result<ExitCode> {
     #[cfg(feature = "verbs")]
     if has_nic() {
-        return conformance_on(muslin_cli::RealStage::default(), "real", arguments);
+        return conformance_on(
+            muslin_cli::RealStage::new(arguments.time_limit()),
+            "real",
+            arguments,
+        );
     }
     conformance_on(PacedStage, "simulated", arguments)
 }
@@ -68,7 +73,7 @@ fn has_nic() -> bool {
     muslin_cli::RealStage::default().visit(any) == Ok(true)
 }
 
-fn conformance_on<S: Stage<Host: Subject>>(
+fn conformance_on<S: Stage<Host: Subject> + Send + Sync + 'static>(
     stage: S,
     nic: &'static str,
     arguments: &Conformance,
@@ -81,12 +86,22 @@ fn conformance_on<S: Stage<Host: Subject>>(
         CudaKernels::open(host, nic, cuda, interpreter)
     });
     cases.extend(nccl::cases());
-    crate::conformance::run_on(stage, cases, arguments, |report: &mut Report| {
+    let load = || {
         let cuda = Cuda::open(0)?;
         let interpreter =
             kernels::load(cuda, arguments.kernels.as_deref())?.function("interpret")?;
         loaded.get_or_init(|| (cuda, interpreter));
-        (report.backend, report.gpu, report.nic) = ("cuda", Some(describe(cuda)), Some(nic));
+        anyhow::Ok(cuda)
+    };
+    if arguments.worker.is_some() {
+        load()?;
+        return worker::run(cases, arguments, move |case, device, _| {
+            stage.play(0, case.script(device))
+        });
+    }
+    crate::conformance::run_on(stage, cases, arguments, |report: &mut Report| {
+        report.gpu = Some(describe(load()?));
+        (report.backend, report.nic) = ("cuda".into(), Some(nic.into()));
         Ok(())
     })
 }

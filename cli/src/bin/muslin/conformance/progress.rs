@@ -8,10 +8,10 @@ use muslin_conformance::{CaseReport, Verdict};
 
 use crate::output::print;
 
-pub(crate) struct Progress(ProgressBar);
+pub(super) struct Progress(ProgressBar);
 
 impl Progress {
-    pub(crate) fn new(cases: usize) -> Self {
+    pub(super) fn new(cases: usize) -> Self {
         if !io::stdout().is_terminal() {
             return Self(ProgressBar::hidden());
         }
@@ -20,19 +20,21 @@ impl Progress {
         Self(ProgressBar::new(cases as u64).with_style(style))
     }
 
-    pub(crate) fn starts(&self, case: &'static str) {
+    pub(super) fn starts(&self, case: &'static str) {
         self.0.set_message(case);
     }
 
-    pub(crate) fn ended(&self, case: &CaseReport) -> Result<()> {
+    pub(super) fn ended(&self, case: &CaseReport) -> Result<()> {
         self.0.inc(1);
         if self.0.is_hidden() || case.result == Verdict::Fail {
             self.0.suspend(|| print(format_args!("{:<9} {}\n", case.result, case.name)))?;
         }
         Ok(())
     }
+}
 
-    pub(crate) fn finish(self) {
+impl Drop for Progress {
+    fn drop(&mut self) {
         self.0.finish_and_clear();
     }
 }

@@ -1,0 +1,82 @@
+//! `--listen` and `--connect`, up to the first case.
+
+use std::env;
+
+use anyhow::Result;
+use muslin::Backend;
+use muslin_cli::isolation::Supervisor;
+use muslin_cli::remote::{self, Door, Introduction, Link, Token};
+use muslin_conformance::{Case, DeviceSummary, Machine, Report};
+
+use super::{system, worker};
+use crate::arguments::Conformance;
+use crate::output::print;
+
+pub(super) struct Meeting<'a> {
+    arguments: &'a Conformance,
+    address: &'a str,
+    token: Token,
+}
+
+/// The other end, once it has passed every check.
+pub(super) struct Peer {
+    link: Link,
+    introduction: Introduction,
+    is_listener: bool,
+}
+
+impl<'a> Meeting<'a> {
+    pub(super) fn wanted_by(arguments: &'a Conformance) -> Result<Option<Self>> {
+        let Some(address) = arguments.listen.as_ref().or(arguments.connect.as_ref()) else {
+            return Ok(None);
+        };
+        let token = Token::new(&env::var(Token::VARIABLE).unwrap_or_default())?;
+        Ok(Some(Self { arguments, address, token }))
+    }
+
+    /// Narrows a listener's `cases` to those that the other end is to run.
+    pub(super) fn hold<B: Backend>(
+        self,
+        device: DeviceSummary,
+        suite: &[&str],
+        cases: &mut Vec<Case<B>>,
+    ) -> Result<Peer> {
+        let listening = self.arguments.listen.is_some();
+        let mut link = if listening {
+            let door = Door::open(self.address)?;
+            print(format_args!("Listening on {} with {}\n", door.address()?, device.name))?;
+            door.admit(&self.token)?
+        } else {
+            remote::connect(self.address, &self.token)?
+        };
+        let own = Introduction {
+            suite: suite.iter().map(|&name| name.into()).collect(),
+            chosen: cases.iter().map(|case| case.name.into()).collect(),
+            machine: Machine { system: system::around(&device.name), device },
+            time_limit: worker::kill_after(self.arguments),
+        };
+        let introduction = link.introduce(env!("CARGO_PKG_VERSION"), &own, listening)?;
+        if listening {
+            cases.retain(|case| introduction.chosen.iter().any(|name| name == case.name));
+        }
+        Ok(Peer { link, introduction, is_listener: !listening })
+    }
+}
+
+impl Peer {
+    pub(super) fn machine(&self) -> Machine {
+        self.introduction.machine.clone()
+    }
+
+    /// The connecting end judges, so both keep its report.
+    pub(super) fn start(mut self, report: &mut Report, supervisor: &mut Supervisor) -> Result<()> {
+        if self.is_listener {
+            self.link.send(report)?;
+        } else {
+            *report = self.link.receive()?;
+            report.cases.clear();
+        }
+        supervisor.join(self.link, self.introduction.time_limit);
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! `muslin conformance`.
+
+mod meeting;
+mod progress;
+mod system;
+pub(crate) mod worker;
+
+use std::fs;
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result, ensure};
+use muslin_cli::SimStage;
+use muslin_cli::isolation::Halt;
+use muslin_conformance::{
+    Case, CaseReport, Deviations, Incomplete, Report, Runner, Stage, Subject,
+};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+
+use crate::arguments::{BackendName, Conformance};
+use crate::output::print;
+use crate::report::{self, Files, text};
+use crate::save_profile::ProfileFile;
+use crate::{cuda, verbs};
+use meeting::Meeting;
+use progress::Progress;
+
+pub(crate) fn run(arguments: &Conformance) -> Result<ExitCode> {
+    match arguments.backend()? {
+        BackendName::Sim => {
+            let (profile, seeds) = arguments.simulation()?;
+            run_on(SimStage::new(profile, seeds), muslin_conformance::all(), arguments, |_| Ok(()))
+        }
+        #[cfg(feature = "verbs")]
+        BackendName::Verbs if arguments.worker.is_some() => worker::run_on_verbs(arguments),
+        BackendName::Verbs => {
+            run_on(verbs::stage()?, muslin_conformance::all(), arguments, |_| Ok(()))
+        }
+        BackendName::Cuda => cuda::conformance(arguments),
+    }
+}
+
+/// `prepare` is called if cases are to run, and may add to what the report says they ran on.
+pub(crate) fn run_on<S: Stage<Host: Subject>>(
+    stage: S,
+    mut cases: Vec<Case<S::Host>>,
+    arguments: &Conformance,
+    prepare: impl FnOnce(&mut Report) -> Result<()>,
+) -> Result<ExitCode> {
+    let names: Vec<_> = muslin_conformance::all::<S::Host>().iter().map(|case| case.name).collect();
+    let deviations = arguments.deviations.as_deref().map(|path| read(path, &names)).transpose()?;
+    let filter = arguments.filter.as_deref().unwrap_or_default();
+    cases.retain(|case| case.name.contains(filter));
+    ensure!(
+        !cases.is_empty(),
+        "no case has {filter:?} in its name; `muslin conformance --list` names them all"
+    );
+    if arguments.list {
+        cases.iter().try_for_each(|case| print(format_args!("{}\n", case.name)))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let meeting = Meeting::wanted_by(arguments)?;
+    let simulated = stage.simulation().is_some();
+    let runner = Runner::new(stage, arguments.device_choice(), None)?;
+    let device = runner.empty_report().device;
+    let interrupted = Arc::new(AtomicBool::new(false));
+    let mut supervisor = worker::supervisor(arguments, &device.name, Arc::clone(&interrupted))?;
+    let system = (!simulated).then(|| system::around(&device.name));
+    let peer = meeting.map(|meeting| meeting.hold(device, &names, &mut cases)).transpose()?;
+    let runner = runner.between(peer.as_ref().map(|peer| peer.machine()), deviations)?;
+    let mut report = runner.empty_report();
+    report.system = system;
+    prepare(&mut report)?;
+    if let Some(peer) = peer {
+        peer.start(&mut report, &mut supervisor)?;
+    }
+    let profile = arguments.save_profile.as_deref();
+    let profile = profile.map(|path| ProfileFile::begin(path, &runner)).transpose()?;
+    // Last of the checks, so that a run that cannot start leaves an earlier report alone.
+    let files = Files::create(arguments)?;
+    for signal in [SIGINT, SIGTERM] {
+        // The first signal asks for the reports, and the second ends the process at once.
+        flag::register_conditional_default(signal, Arc::clone(&interrupted))?;
+        flag::register(signal, Arc::clone(&interrupted))?;
+    }
+
+    let played = play_all(&cases, &mut report, |case, done| {
+        if interrupted.load(Ordering::Relaxed) {
+            return Err(Halt::Interrupted);
+        } else if simulated {
+            done.push(runner.run(case));
+        } else if arguments.listen.is_some() {
+            done.push(supervisor.follow(case.name, case.has_two_roles())?);
+        } else {
+            let verdict = runner.assess(case, supervisor.play(case.name, case.has_two_roles())?);
+            supervisor.announce(done.push_mut(verdict))?;
+        }
+        Ok(())
+    });
+    drop(supervisor);
+    if let Err(error) = played {
+        let not_run = cases[report.cases.len()..].iter().map(|case| case.name.into()).collect();
+        report.incomplete = Some(Incomplete { reason: format!("{error:#}"), not_run });
+    }
+
+    let saved = files.write(&report);
+    print(text::summary(&report, |case| Some(replay(arguments, &report, case))))?;
+    saved?;
+    // Half a run would give a profile that passes for the device's, and is not.
+    if let Some(file) = profile.filter(|_| report.incomplete.is_none()) {
+        file.write(&report)?;
+    }
+    Ok(report::Standing::of(&report).exit_code())
+}
+
+/// `play` adds its verdict to the list, which it may have reached even if it then fails.
+fn play_all<B: Subject>(
+    cases: &[Case<B>],
+    report: &mut Report,
+    mut play: impl FnMut(&Case<B>, &mut Vec<CaseReport>) -> Result<(), Halt>,
+) -> Result<()> {
+    print(text::heading(report, cases.len()))?;
+    let progress = Progress::new(cases.len());
+    for case in cases {
+        progress.starts(case.name);
+        play(case, &mut report.cases)?;
+        report.cases.last().map_or(Ok(()), |ended| progress.ended(ended))?;
+    }
+    Ok(())
+}
+
+fn read(path: &Path, cases: &[&str]) -> Result<Deviations> {
+    let parsed = || anyhow::Ok(Deviations::parse(&fs::read_to_string(path)?, cases)?);
+    parsed().with_context(|| format!("cannot read the deviations in {}", path.display()))
+}
+
+fn replay(arguments: &Conformance, report: &Report, case: &CaseReport) -> String {
+    let flags = [
+        ("--backend", Some(report.backend.clone())),
+        ("--device", arguments.device.clone()),
+        ("--gid-index", arguments.gid_index.map(|index| index.to_string())),
+        ("--deviations", arguments.deviations.as_ref().map(|path| path.display().to_string())),
+        ("--kernels", arguments.kernels.as_ref().map(|path| path.display().to_string())),
+        ("--time-limit", arguments.time_limit.map(|seconds| seconds.to_string())),
+        ("--listen", arguments.listen.clone()),
+        ("--connect", arguments.connect.clone()),
+        ("--profile", report.profile.clone()),
+        ("--seed", case.seed.map(|seed| seed.to_string())),
+        ("--filter", Some(case.name.clone())),
+    ];
+    let words = flags.iter().filter_map(|(flag, value)| Some([*flag, value.as_deref()?]));
+    format!("muslin conformance {}", shell_words::join(words.flatten()))
+}

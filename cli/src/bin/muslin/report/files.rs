@@ -1,0 +1,64 @@
+//! The files that a run was asked for.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use muslin_conformance::Report;
+
+use super::{html, json, junit};
+use crate::arguments::Conformance;
+
+type Format = fn(&Report) -> Result<String>;
+
+pub(crate) struct Files<'a>(Vec<(&'a PathBuf, Format)>);
+
+impl<'a> Files<'a> {
+    /// Empties them, so that an earlier report cannot be taken for this run's, but only once all
+    /// are known to be writable.
+    pub(crate) fn create(arguments: &'a Conformance) -> Result<Self> {
+        let formats: [(_, Format); 3] = [
+            (&arguments.json, json::render),
+            (&arguments.junit, junit::render),
+            (&arguments.html, |report| Ok(html::report(report))),
+        ];
+        let wanted =
+            formats.into_iter().filter_map(|(path, format)| Some((path.as_ref()?, format)));
+        let files = Vec::from_iter(wanted);
+        for (index, (path, _)) in files.iter().enumerate() {
+            let opened = File::options().append(true).create(true).open(path);
+            opened.with_context(|| cannot_write(path))?;
+            let others = files[..index].iter().map(|&(other, _)| other);
+            ensure_distinct(path, others.chain(&arguments.deviations))?;
+        }
+        files.iter().try_for_each(|(path, _)| write(path, ""))?;
+        Ok(Self(files))
+    }
+
+    /// One that cannot be written does not cost the others.
+    pub(crate) fn write(self, report: &Report) -> Result<()> {
+        let written = self.0.iter().map(|(path, format)| write(path, &format(report)?));
+        Vec::from_iter(written).into_iter().collect()
+    }
+}
+
+pub(super) fn write(path: &Path, text: &str) -> Result<()> {
+    fs::write(path, text).with_context(|| cannot_write(path))
+}
+
+pub(super) fn ensure_distinct<'a>(
+    output: &Path,
+    others: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let file = output.canonicalize().ok().filter(|path| path.is_file());
+    ensure!(
+        file.is_none() || others.into_iter().all(|other| other.canonicalize().ok() != file),
+        "{}: another argument names the same file",
+        cannot_write(output)
+    );
+    Ok(())
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write the report to {}", path.display())
+}

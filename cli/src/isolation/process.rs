@@ -1,0 +1,62 @@
+//! A worker, as its supervisor sees it. Dropping it ends the process.
+
+use std::io::{self, BufReader};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::inbox::{Inbox, Origin};
+use crate::wire::{self, Message, WRITE_PATIENCE};
+
+/// A process that is stuck in a driver ignores even SIGKILL, and must not hold up the run.
+const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) struct Process {
+    child: Child,
+    socket: UnixStream,
+}
+
+impl Process {
+    /// The socket is its standard input, which leaves standard output to the log.
+    pub(super) fn start(mut command: Command, inbox: &Inbox) -> io::Result<Self> {
+        let (socket, its_end) = UnixStream::pair()?;
+        socket.set_write_timeout(Some(WRITE_PATIENCE))?;
+        let reader = BufReader::new(socket.try_clone()?);
+        // In a group of its own it gets no Ctrl-C, which would look like a crash of the case.
+        let child = command.stdin(OwnedFd::from(its_end)).process_group(0).spawn()?;
+        let process = Self { child, socket };
+        inbox.collect(process.origin(), reader);
+        Ok(process)
+    }
+
+    pub(super) fn origin(&self) -> Origin {
+        Origin::Worker(self.child.id())
+    }
+
+    /// A worker that cannot be written to has died or hangs, and its supervisor notices either.
+    pub(super) fn send(&self, message: &Message) {
+        let _ = wire::send(&self.socket, message);
+    }
+
+    pub(super) fn is_running(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
+    pub(super) fn await_exit(&mut self) -> Option<ExitStatus> {
+        let start = Instant::now();
+        while self.is_running() && start.elapsed() < EXIT_PATIENCE {
+            thread::sleep(Duration::from_millis(1));
+        }
+        self.child.try_wait().ok().flatten()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        self.await_exit();
+    }
+}

@@ -1,0 +1,91 @@
+//! The inside of a worker process.
+
+use std::io::{self, BufReader, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+
+use muslin::Host;
+use muslin_conformance::{Outcome, Role, Take};
+use muslin_real::RealHost;
+use rustix::process::{Signal, getpid, kill_process};
+
+use crate::wire::{self, LOG_MAX, Message, WRITE_PATIENCE};
+
+type Connection = <RealHost as Host>::Connection;
+
+/// The one role that a worker is to play, and its connection to the other.
+pub type Partner = (Role, Connection);
+
+/// Plays the cases that the supervisor names, and ends the process when the supervisor has gone.
+pub fn work(
+    play: impl Fn(&str, Option<Partner>) -> Take<Outcome> + Send + Sync + 'static,
+) -> io::Error {
+    let Err(error) = obey(Arc::new(play));
+    if matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset) {
+        // `exit` would run the drivers' handlers, which may wait for a case that hangs.
+        let _ = kill_process(getpid(), Signal::KILL);
+    }
+    error
+}
+
+/// This thread only listens, so that it notices the supervisor's end whatever a case does.
+fn obey(
+    play: Arc<impl Fn(&str, Option<Partner>) -> Take<Outcome> + Send + Sync + 'static>,
+) -> io::Result<std::convert::Infallible> {
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let outbox = Outbox(Arc::new(Mutex::new(socket.try_clone()?)));
+    let mut orders = BufReader::new(socket);
+    let mut to_role = None::<UnixStream>;
+    loop {
+        match (wire::receive(&mut orders)?, &mut to_role) {
+            (Message::Play { case, role }, _) => {
+                let (near, far) = UnixStream::pair()?;
+                near.set_write_timeout(Some(WRITE_PATIENCE))?;
+                to_role = Some(near.try_clone()?);
+                let partner = role.map(|role| (role, Connection::over(far)));
+                let (play, outbox) = (Arc::clone(&play), outbox.clone());
+                thread::spawn(move || outbox.report(near, || play(&case, partner)));
+            }
+            // The role may have ended by now.
+            (Message::Said(bytes), Some(role)) => drop(role.write_all(&bytes)),
+            (Message::HungUp, Some(role)) => drop(role.shutdown(Shutdown::Write)),
+            _ => return Err(io::Error::other("the supervisor spoke out of turn")),
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Outbox(Arc<Mutex<UnixStream>>);
+
+impl Outbox {
+    /// Passes on all that the role says, and then how it ended.
+    fn report(&self, from_role: UnixStream, play: impl FnOnce() -> Take<Outcome>) {
+        let outbox = self.clone();
+        let relay = thread::spawn(move || outbox.relay(from_role));
+        let mut take = play();
+        // A role that hangs never closes its connection.
+        if take.breakdown.is_none() {
+            let _ = relay.join();
+        }
+        if let Some(excess @ 1..) = take.log.len().checked_sub(LOG_MAX) {
+            let cut = take.log.ceil_char_boundary(excess);
+            take.log.replace_range(..cut, &format!("[{cut} bytes left out]\n"));
+        }
+        self.send(&Message::Ended(take));
+    }
+
+    fn relay(&self, mut from_role: UnixStream) {
+        let mut buffer = [0; 16 << 10];
+        while let Ok(length @ 1..) = from_role.read(&mut buffer) {
+            self.send(&Message::Said(buffer[..length].to_vec()));
+        }
+    }
+
+    /// If the supervisor has gone, the listening thread ends the process.
+    fn send(&self, message: &Message) {
+        let _ = wire::send(&*self.0.lock().unwrap_or_else(PoisonError::into_inner), message);
+    }
+}

@@ -1,0 +1,43 @@
+//! The secret that both ends are started with.
+
+use anyhow::{Result, ensure};
+use subtle::ConstantTimeEq;
+
+const LENGTH_MAX: usize = 256;
+const GREETING: &str = "muslin ";
+
+/// The longest first line that a listener reads.
+pub(super) const KNOCK_MAX: usize = GREETING.len() + LENGTH_MAX + 1;
+
+/// It has no `Debug`, so that it cannot end up in a message.
+pub struct Token {
+    knock: String,
+}
+
+impl Token {
+    /// The variable that holds it.
+    pub const VARIABLE: &str = "MUSLIN_TOKEN";
+
+    /// Refuses an empty token, and one that does not fit on the first line.
+    pub fn new(secret: &str) -> Result<Self> {
+        ensure!(
+            (1..=LENGTH_MAX).contains(&secret.len()) && !secret.contains(char::is_control),
+            "{} must hold the same secret on both machines, on one line of 1 to {LENGTH_MAX} \
+             bytes; `openssl rand -hex 16` makes one",
+            Self::VARIABLE
+        );
+        Ok(Self { knock: format!("{GREETING}{secret}\n") })
+    }
+
+    /// The first line of a connection.
+    pub(super) fn knock(&self) -> &[u8] {
+        self.knock.as_bytes()
+    }
+
+    /// Both are padded, so that the time taken shows neither the bytes nor the length.
+    pub(super) fn is_in(&self, padded: &[u8; KNOCK_MAX]) -> bool {
+        let mut own = [0; KNOCK_MAX];
+        own[..self.knock.len()].copy_from_slice(self.knock());
+        own.ct_eq(padded).into()
+    }
+}
