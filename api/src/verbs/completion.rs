@@ -178,7 +178,8 @@ impl Completion {
     }
 
     /// How many bytes arrived (`byte_len`): those of a message (and 40 more for a datagram), of a
-    /// write with an immediate, of a read, or 8 for an atomic. Not defined for the sender of a send or write, or on failure.
+    /// write with an immediate, of a read, or 8 for an atomic. Not defined for the sender of a
+    /// send or write, or on failure.
     #[inline]
     pub fn length(&self) -> usize {
         self.0.byte_len as usize

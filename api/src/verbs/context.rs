@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use crate::{
     Access, AsyncEvent, Backend, Completion, CompletionQueueOptions, CreateError,
-    DATAGRAM_HEADER_LENGTH, DatagramHeader, DestroyError, DeviceInfo, EventError, GidEntry,
-    GidType, Guid, Path, PortAttributes, PortState, QueryError, QueuePairOptions, RegisterError,
-    Route, WindowType,
+    DATAGRAM_HEADER_LENGTH, DatagramHeader, DestroyError, DeviceInfo, EventError, GidEntry, Guid,
+    Path, PortAttributes, PortState, QueryError, QueuePairOptions, RegisterError, WindowType,
 };
 
 /// An open device. It closes once it and everything made from it have been dropped.
@@ -49,6 +48,8 @@ pub trait Context<B: Backend>: DeviceInfo + Debug + Send + Sync + 'static {
     /// The way back to the sender of a datagram that came in at `port` (`ibv_init_ah_from_wc`).
     ///
     /// `header` is the start of its receive's buffer. `None` if that names none of the port's GIDs.
+    /// The path has the datagram's service level, traffic class and flow label. Finding it takes
+    /// system calls, so keep a handle for each peer.
     #[track_caller]
     fn reply_path(
         &self,
@@ -56,22 +57,18 @@ pub trait Context<B: Backend>: DeviceInfo + Debug + Send + Sync + 'static {
         completion: &Completion,
         header: &[u8; DATAGRAM_HEADER_LENGTH],
     ) -> Result<Option<Path>, QueryError> {
-        let direct = Path::local(port, completion.source_lid());
+        let service_level = completion.0.sl;
+        let direct = Path { service_level, ..Path::local(port, completion.source_lid()) };
         if !completion.has_header() {
             return Ok(Some(direct));
         }
-        let Some(DatagramHeader { source, destination }) = DatagramHeader::parse(header) else {
-            return Ok(None);
-        };
-        // One address can be in the table for both versions of RoCE. Only version 2 is IP, and UDP
-        // is its next header.
-        let is_ip = destination.to_ipv4().is_some() || header[6] == 17;
-        let is_ours = |entry: &GidEntry| {
-            entry.gid == destination && (entry.gid_type == GidType::RoceV2) == is_ip
-        };
-        let ours = self.query_gids(port)?.into_iter().find(is_ours);
-        let route = ours.and_then(|ours| Some(Route::new(ours.index.try_into().ok()?, source)));
-        Ok(route.map(|route| Path { route: Some(route), ..direct }))
+        let Some(header) = DatagramHeader::parse(header) else { return Ok(None) };
+        for index in (0..=u8::MAX).take(self.query_port(port)?.gid_table_length as usize) {
+            if self.query_gid(port, index.into())?.is_some_and(|ours| header.is_for(&ours)) {
+                return Ok(Some(Path { route: Some(header.route_back(index)), ..direct }));
+            }
+        }
+        Ok(None)
     }
 
     /// Makes a protection domain (`ibv_alloc_pd`).

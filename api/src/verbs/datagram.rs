@@ -4,14 +4,17 @@ use std::any::Any;
 use std::fmt;
 use std::net::Ipv4Addr;
 
-use crate::{DestroyError, Gid, QueuePairNumber};
+use crate::{DestroyError, Gid, GidEntry, GidType, QueuePairNumber, Route};
 
 /// The bytes in front of every datagram in its receive, which are left free if it has no header.
 pub const DATAGRAM_HEADER_LENGTH: usize = 40;
 
+/// What follows an IP header on RoCE v2.
+const UDP: u8 = 17;
+
 /// A [`Path`](crate::Path) that datagrams can be sent along (`ibv_ah`).
 ///
-/// Keep it until the requests that name it have completed.
+/// Keep it until the requests that name it have completed, or they may fail.
 pub trait AddressHandle: Sized + fmt::Debug + Send + Sync + 'static {
     /// Destroys the handle now (`ibv_destroy_ah`).
     #[track_caller]
@@ -46,6 +49,9 @@ pub struct DatagramHeader {
     pub source: Gid,
     /// The GID that it was sent to.
     pub destination: Gid,
+    is_roce_v2: bool,
+    traffic_class: u8,
+    flow_label: u32,
 }
 
 impl DatagramHeader {
@@ -61,13 +67,34 @@ impl DatagramHeader {
         };
         let words = bytes[20..].chunks(2).map(|word| u32::from(word[0]) << 8 | u32::from(word[1]));
         let sums_to_zero = words.sum::<u32>().is_multiple_of(0xffff);
-        match (bytes[0] >> 4, bytes[20]) {
-            (version, 0x45) if version != 6 || sums_to_zero => {
-                Some(Self { source: mapped(32), destination: mapped(36) })
-            }
-            (6, _) => Some(Self { source: gid(8), destination: gid(24) }),
+        let first_word = u32::from_be_bytes(std::array::from_fn(|index| bytes[index]));
+        match (first_word >> 28, bytes[20]) {
+            (version, 0x45) if version != 6 || sums_to_zero => Some(Self {
+                source: mapped(32),
+                destination: mapped(36),
+                is_roce_v2: true,
+                traffic_class: bytes[21],
+                flow_label: 0,
+            }),
+            (6, _) => Some(Self {
+                source: gid(8),
+                destination: gid(24),
+                is_roce_v2: bytes[6] == UDP,
+                traffic_class: (first_word >> 20) as u8,
+                flow_label: first_word & 0xf_ffff,
+            }),
             _ => None,
         }
+    }
+
+    /// One address can be in a port's table for both versions of RoCE.
+    pub(crate) fn is_for(&self, entry: &GidEntry) -> bool {
+        entry.gid == self.destination && (entry.gid_type == GidType::RoceV2) == self.is_roce_v2
+    }
+
+    pub(crate) fn route_back(&self, source_index: u8) -> Route {
+        let Self { source, traffic_class, flow_label, .. } = *self;
+        Route { traffic_class, flow_label, ..Route::new(source_index, source) }
     }
 }
 
@@ -87,6 +114,21 @@ mod tests {
             let header = DatagramHeader::parse(&bytes).unwrap();
             assert_eq!(header.source.to_ipv4(), Some(Ipv4Addr::new(192, 0, 2, 1)));
             assert_eq!(header.destination.to_ipv4(), Some(Ipv4Addr::new(192, 0, 2, 2)));
+        }
+    }
+
+    #[test]
+    fn roce_v1_between_ipv4_addresses_is_not_taken_for_v2() {
+        let mut bytes = [0; DATAGRAM_HEADER_LENGTH];
+        bytes[20..].copy_from_slice(&IPV4);
+        let v2 = DatagramHeader::parse(&bytes).unwrap();
+        // A global route header, with the base transport header next.
+        bytes[..8].copy_from_slice(&[0x60, 0, 0, 0, 0, 32, 0x1b, 64]);
+        bytes[8..].copy_from_slice([v2.source.0, v2.destination.0].as_flattened());
+        let v1 = DatagramHeader::parse(&bytes).unwrap();
+        for (gid_type, is_v2) in [(GidType::RoceV1, false), (GidType::RoceV2, true)] {
+            let entry = GidEntry::new(0, v2.destination, gid_type);
+            assert_eq!((v1.is_for(&entry), v2.is_for(&entry)), (!is_v2, is_v2));
         }
     }
 

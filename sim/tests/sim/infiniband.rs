@@ -56,7 +56,7 @@ fn loop_back(host: &SimHost, path: Path) -> Option<(u16, Option<Gid>)> {
     assert_eq!(done.length(), 48, "the header's room counts even when it is empty");
     let header = region.read_to_vec(0, 40).unwrap().try_into().unwrap();
     let back = context.reply_path(1, &done, &header).unwrap().unwrap();
-    assert_eq!((back.lid, back.route), (path.lid, path.route));
+    assert_eq!(back, path);
     let source = || DatagramHeader::parse(&header).unwrap().source;
     Some((done.source_lid(), done.has_header().then(source)))
 }
@@ -80,4 +80,23 @@ fn a_datagram_goes_by_lid_and_has_a_header_only_with_a_route() {
         }
     });
     world.run().unwrap();
+}
+
+#[test]
+fn a_reply_keeps_the_class_of_service() {
+    // The link-local GID, and on RoCE the IPv4 one, whose header has no flow label.
+    for (profile, index, flow_label) in
+        [(infiniband(), 0, 0xabcde), (Profile::default(), 0, 0xabcde), (Profile::default(), 1, 0)]
+    {
+        let mut world = World::with_profile(1, profile);
+        world.host("a", move |host| {
+            let context = host.open_default_device().unwrap();
+            let mut route = Route::new(index, context.query_gids(1).unwrap()[index as usize].gid);
+            (route.traffic_class, route.flow_label) = (0x68, flow_label);
+            let mut path = Path::global(1, route);
+            (path.lid, path.service_level) = (context.query_port(1).unwrap().lid, 3);
+            assert!(loop_back(&host, path).is_some());
+        });
+        world.run().unwrap();
+    }
 }
