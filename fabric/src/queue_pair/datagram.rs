@@ -23,8 +23,10 @@ const BASE_TRANSPORT: IpNumber = IpNumber(0x1b);
 /// The base transport header, the datagram header and the invariant checksum.
 const TRANSPORT_BYTES: usize = 12 + 8 + 4;
 
-/// Where a datagram goes. The handle is copied at the post, as on mlx5.
+/// Where a datagram goes.
 pub(crate) struct Target {
+    /// It must be there when the request starts, which is when Soft-RoCE looks it up.
+    id: AddressHandleId,
     pub(crate) handle: AddressHandle,
     pub(crate) queue_pair: QueuePairNumber,
     qkey: u32,
@@ -58,6 +60,7 @@ impl Fabric {
     ) -> Result<(), Errno> {
         let destination = request.destination.ok_or(Errno::EINVAL)?;
         let target = Target {
+            id: handle,
             handle: self.hardware.address_handles[handle],
             // The header has 24 bits for it, as for a sequence number.
             queue_pair: QueuePairNumber(destination.queue_pair.0 & psn::MASK),
@@ -70,10 +73,12 @@ impl Fabric {
 impl QueuePair {
     pub(super) fn check_datagram(
         &self,
-        departures: &Departures,
+        hardware: &Hardware,
         work: &SendWork,
     ) -> Result<(), CompletionStatus> {
-        if work.target().is_none_or(|target| target.handle.domain != self.scope.domain) {
+        let departures = &hardware.profile.departures;
+        let handle = work.target().and_then(|target| hardware.address_handles.get(target.id));
+        if handle.is_none_or(|handle| handle.domain != self.scope.domain) {
             Err(CompletionStatus::LocalQpOperation)
         } else if work.length > self.mtu.into() && !departures.drops_long_datagrams {
             Err(CompletionStatus::LocalLength)

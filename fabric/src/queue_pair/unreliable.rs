@@ -10,7 +10,6 @@ use crate::agenda::TimerKind;
 use crate::hardware::Hardware;
 use crate::observe::{Discard, Observation};
 use crate::packet::{Body, Packet, Service};
-use crate::profile::Departures;
 use crate::wire::serialization;
 
 const HESITATION_NS: u32 = 512;
@@ -56,23 +55,18 @@ impl QueuePair {
         let Some(work) = oldest.filter(|_| self.state == QueuePairState::ReadyToSend) else {
             return false;
         };
-        if let Err(status) = self.check_service(&hardware.profile.departures, work) {
+        if let Err(status) = self.check_service(hardware, work) {
             self.fail_locally(hardware, status);
             return false;
         }
         self.start_request(hardware)
     }
 
-    fn check_service(
-        &self,
-        departures: &Departures,
-        work: &SendWork,
-    ) -> Result<(), CompletionStatus> {
+    fn check_service(&self, hardware: &Hardware, work: &SendWork) -> Result<(), CompletionStatus> {
         use Operation::{Invalidate, Send, SendWithImmediate, Write, WriteWithImmediate};
+        let departures = &hardware.profile.departures;
         match (self.service, work.operation) {
-            (Service::Datagram, Send | SendWithImmediate(_)) => {
-                self.check_datagram(departures, work)
-            }
+            (Service::Datagram, Send | SendWithImmediate(_)) => self.check_datagram(hardware, work),
             (_, Invalidate(_)) if departures.invalidates_only_on_rc && work.bind().is_none() => {
                 Err(CompletionStatus::LocalQpOperation)
             }

@@ -1,5 +1,6 @@
 //! What the simulator promises beyond the conformance suite, through its public API.
 
+mod address_handles;
 mod determinism;
 mod hosts;
 mod infiniband;
