@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use muslin::{CompletionStatus, Operation, QueuePairState, RemoteAddress, Sge};
+use muslin::{CompletionStatus, Operation, QueuePairState, RemoteAddress, RemoteKey, Sge};
 
 use super::claim::{Claim, Role};
 use super::knowledge::{Fact, Knowledge};
@@ -98,10 +98,26 @@ impl Checker {
         if let Some((partner, target)) = partner.zip(target_of(work.operation)) {
             self.claim_target(partner, target, request);
         }
+        if let Operation::SendWithInvalidate(key) = work.operation {
+            self.check_reads_through(id, key, request);
+        }
         if request.takes_receive() && request.is_reliable() {
             self.connections[id].sends.unmatched.push_back(Rc::clone(request));
             if let Some(partner) = partner {
                 self.match_receives(id, partner);
+            }
+        }
+    }
+
+    /// `request` revokes `key`, which an earlier read needs until its last byte has been fetched.
+    fn check_reads_through(&mut self, id: QueuePairId, key: RemoteKey, request: &Request) {
+        for read in &self.connections[id].sends.unreaped {
+            if matches!(read.operation, Operation::Read(source) if source.key == key)
+                && read.length > 0
+                && !read.has_fetched(&request.carried, &(0..read.length))
+            {
+                let (rule, harm) = (Rule::MissingFence, ("revoke a window", "got its bytes"));
+                self.findings.add(rule, || overtaking(rule, request, read, harm));
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use muslin::prelude::*;
 use muslin::{Access, BindRequest, RemoteAddress, SendRequest, WindowType};
-use muslin_sim::Rule::{ReadTooEarly, WriteRace};
+use muslin_sim::Rule::{MissingFence, ReadTooEarly, WriteRace};
 use muslin_sim::SimHost;
 
 use crate::end::{DATA, End, FLAG, Outcome, Region};
@@ -14,7 +14,8 @@ type Window = <SimHost as Backend>::MemoryWindow;
 fn lend(end: &End, kind: WindowType) -> Outcome<(Window, Region)> {
     let region = end.domain.register(DATA.end, Access::LOCAL_WRITE | Access::WINDOW_BIND)?;
     let window = end.domain.create_window(kind)?;
-    let bind = BindRequest::new(&region, 0, DATA.end, Access::REMOTE_WRITE).signaled();
+    let access = Access::REMOTE_WRITE | Access::REMOTE_READ;
+    let bind = BindRequest::new(&region, 0, DATA.end, access).signaled();
     let address = window.bind(&end.queue_pair, &bind)?;
     end.wait()?;
     end.peer.send(&address.to_bytes())?;
@@ -70,4 +71,23 @@ fn a_revocation_gives_the_bytes_back_once_it_is_polled() {
         )
         .breaks(WriteRace, &["write(0", "run(SendRequest::write"]);
     }
+}
+
+#[test]
+fn giving_a_window_back_behind_a_read_needs_a_fence() {
+    scene(
+        |a, fixed| {
+            let source = borrow(a)?;
+            a.post(SendRequest::read(a.entry(DATA), source))?;
+            a.dawdle();
+            let done = SendRequest::send_with_invalidate(a.entry(FLAG), source.key);
+            a.run(if fixed { done.fenced() } else { done })
+        },
+        |b, _| {
+            b.receive(FLAG)?;
+            let _lent = lend(b, WindowType::Two)?;
+            b.wait().map(drop)
+        },
+    )
+    .breaks(MissingFence, &["run(if fixed", "post(SendRequest::read"]);
 }
