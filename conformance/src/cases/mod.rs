@@ -28,7 +28,9 @@ mod srq;
 mod status;
 mod unreliable;
 
-groups!(devices, status, descriptor, log, qp, mr, cq, rc, unreliable, srq, mw, events, gpu, collective);
+groups!(
+    devices, status, descriptor, log, qp, mr, cq, rc, unreliable, srq, mw, events, gpu, collective
+);
 
 /// The whole suite, in the order that it runs in.
 pub fn all<B: Subject>() -> Vec<Case<B>> {
