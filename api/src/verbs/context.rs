@@ -173,7 +173,8 @@ pub trait ProtectionDomain<B: Backend>: Sized + Debug + Send + Sync + 'static {
     #[track_caller]
     fn create_window(&self, window_type: WindowType) -> Result<B::MemoryWindow, CreateError>;
 
-    /// Destroys the domain now (`ibv_dealloc_pd`). It is busy while anything made from it is left.
+    /// Destroys the domain now (`ibv_dealloc_pd`). It is busy while anything made from it is left,
+    /// though some devices do not count address handles.
     #[track_caller]
     fn destroy(self) -> Result<(), DestroyError<Self>>;
 }
