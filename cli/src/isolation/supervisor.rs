@@ -16,8 +16,6 @@ use crate::wire::{self, Message};
 
 /// How often the clock and the flag for Ctrl-C are looked at.
 const TICK: Duration = Duration::from_millis(50);
-/// What a peer gets beyond its time limit, to end its worker and say so.
-const PEER_GRACE: Duration = Duration::from_secs(20);
 
 /// Why a run cannot go on.
 #[derive(Debug, thiserror::Error)]
@@ -41,7 +39,7 @@ pub struct Supervisor {
     inbox: Inbox,
     worker: Option<Process>,
     peer: Option<TcpStream>,
-    peer_time_limit: Duration,
+    peer_patience: Duration,
 }
 
 enum Event {
@@ -58,14 +56,15 @@ impl Supervisor {
         time_limit: Duration,
         interrupted: Arc<AtomicBool>,
     ) -> Self {
-        let (launch, inbox, peer_time_limit) = (Box::new(launch), Inbox::new(), Duration::ZERO);
-        Self { launch, time_limit, interrupted, inbox, worker: None, peer: None, peer_time_limit }
+        let (launch, inbox, peer_patience) = (Box::new(launch), Inbox::new(), Duration::ZERO);
+        Self { launch, time_limit, interrupted, inbox, worker: None, peer: None, peer_patience }
     }
 
-    /// From now on, the two roles of a case are on the two ends of `link`.
-    pub fn join(&mut self, link: Link, peer_time_limit: Duration) {
+    /// From now on, the two roles of a case are on the two ends of `link`. A peer that takes
+    /// longer than `patience` over a case is lost.
+    pub fn join(&mut self, link: Link, patience: Duration) {
         self.inbox.collect(Origin::Peer, link.reader);
-        (self.peer, self.peer_time_limit) = (Some(link.stream), peer_time_limit);
+        (self.peer, self.peer_patience) = (Some(link.stream), patience);
     }
 
     /// Plays `case`. If it has two roles and there is a peer, that one is the responder.
@@ -84,19 +83,20 @@ impl Supervisor {
 
     /// The listener's part in `case`, which both ends know to be next. It plays nothing else.
     pub fn follow(&mut self, case: &str, mut two_roles: bool) -> Result<CaseReport, Halt> {
+        let mut start = Instant::now();
         loop {
             match self.next_event()? {
                 Event::Peer(Message::Play { case: named, role: role @ Some(Role::Responder) })
                     if named == case && two_roles =>
                 {
                     self.perform(case, role)?;
-                    two_roles = false;
+                    (two_roles, start) = (false, Instant::now());
                 }
                 Event::Peer(Message::Judged(verdict)) if verdict.name == case && !two_roles => {
                     return Ok(*verdict);
                 }
                 Event::Peer(_) => return Err(out_of_turn()),
-                Event::Worker(_) | Event::Tick => {}
+                Event::Worker(_) | Event::Tick => self.bear_with_peer(start)?,
             }
         }
     }
@@ -105,7 +105,6 @@ impl Supervisor {
     fn perform(&mut self, case: &str, role: Option<Role>) -> Result<Take<Outcome>, Halt> {
         self.ensure_worker()?.send(&Message::Play { case: case.into(), role });
         let who = role.map_or("the case".into(), |role| format!("the {role}"));
-        let patience = self.time_limit.max(self.peer_time_limit).saturating_add(PEER_GRACE);
         let start = Instant::now();
         let (mut own, mut theirs) = (None, None);
         while own.is_none() || (role.is_some() && theirs.is_none()) {
@@ -131,11 +130,19 @@ impl Supervisor {
             if let Some(take) = ended {
                 self.conclude(&take, role)?;
                 own = Some(take);
-            } else if theirs.is_none() && start.elapsed() > patience {
-                return Err(lost(format_args!("it did not end its role within {patience:?}")));
+            } else if role.is_some() && theirs.is_none() {
+                self.bear_with_peer(start)?;
             }
         }
         Ok(own.into_iter().chain(theirs).reduce(side_by_side).expect("the loop waited for it"))
+    }
+
+    /// The kernel of a frozen process still answers keep-alive probes.
+    fn bear_with_peer(&self, since: Instant) -> Result<(), Halt> {
+        match self.peer_patience {
+            patience if since.elapsed() <= patience => Ok(()),
+            patience => Err(lost(format_args!("it did not end the case within {patience:?}"))),
+        }
     }
 
     fn conclude(&mut self, take: &Take<Outcome>, role: Option<Role>) -> Result<(), Halt> {

@@ -17,8 +17,8 @@ pub struct Introduction {
     pub chosen: Vec<String>,
     /// Its device and system.
     pub machine: Machine,
-    /// When it gives up on its worker.
-    pub time_limit: Duration,
+    /// The longest that it takes over a case, even one that hangs.
+    pub patience: Duration,
 }
 
 impl Link {

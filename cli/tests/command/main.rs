@@ -4,9 +4,11 @@ mod clique_id;
 mod compare;
 mod cuda;
 mod deviations;
+mod interruption;
 mod logging;
 mod refusals;
 mod reports;
+mod saved_reports;
 
 use std::process::Command;
 

@@ -20,6 +20,10 @@ fn bad_arguments_are_named() {
         ("conformance --device mlx5_9", "this host has device=muslin0"),
         ("conformance --gid-index 200", "no GID at index 200"),
         ("conformance --gid-index 256", "--gid-index"),
+        ("conformance --listen 127.0.0.1:0", "need `--backend verbs`"),
+        ("conformance --listen 127.0.0.1:0 --deviations x", "cannot be used with"),
+        ("conformance --time-limit 5", "--time-limit is for real devices"),
+        ("conformance --deviations /dev/zero", "over 1048576 bytes"),
     ] {
         refuses(&mut muslin(arguments), words);
     }
@@ -30,6 +34,17 @@ fn an_unwritable_report_is_found_before_the_run() {
     let folder = tempfile::tempdir().unwrap();
     for path in [folder.path(), &folder.path().join("missing/report.json")] {
         refuses(muslin("conformance --json").arg(path), "cannot write the report to");
+    }
+}
+
+#[test]
+fn two_arguments_may_not_name_one_file() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("same"), "earlier").unwrap();
+    for flag in ["--html", "--save-profile"] {
+        let mut command = muslin(&format!("conformance --json same {flag} ./same"));
+        refuses(command.current_dir(&folder), "another argument names the same file");
+        assert_eq!(fs::read_to_string(folder.path().join("same")).unwrap(), "earlier");
     }
 }
 

@@ -8,6 +8,7 @@ pub(super) struct Judgement {
     pub(super) verdict: Verdict,
     pub(super) reason: String,
     pub(super) failures: Vec<RoleFailure>,
+    pub(super) unexpected_pass: bool,
 }
 
 /// `excused` says that another outcome than the rule's is only a difference.
@@ -15,6 +16,7 @@ pub(super) fn judge(take: &Take<Outcome>, known: Option<&Deviation>, excused: bo
     let failures = failures(take);
     let ends = take.ends.iter().map(|end| end.clone().unwrap_or(Outcome::PeerLeft));
     let outcome = ends.reduce(Outcome::merge).unwrap_or(Outcome::PeerLeft);
+    let held = take.breakdown.is_none() && matches!(outcome, Outcome::Passed(_));
     let (verdict, reason) = match (&take.breakdown, outcome, known) {
         (Some(breakdown), ..) => (Verdict::Fail, breakdown.clone()),
         (_, Outcome::PeerLeft, _) => (Verdict::Fail, "the roles lost touch with each other".into()),
@@ -38,7 +40,7 @@ pub(super) fn judge(take: &Take<Outcome>, known: Option<&Deviation>, excused: bo
             (if excused { Verdict::Differs } else { Verdict::Fail }, reasons.join("; "))
         }
     };
-    Judgement { verdict, reason, failures }
+    Judgement { verdict, reason, failures, unexpected_pass: held && known.is_some() }
 }
 
 fn failures(take: &Take<Outcome>) -> Vec<RoleFailure> {

@@ -157,13 +157,14 @@ impl<S: Stage<Host: Subject>> Runner<S> {
 }
 
 fn case_report<B: Backend>(case: &Case<B>, judgement: Judgement, log: String) -> CaseReport {
-    let Judgement { verdict, reason, failures } = judgement;
+    let Judgement { verdict, reason, failures, unexpected_pass } = judgement;
     CaseReport {
         name: case.name.into(),
         result: verdict,
         reason,
         source: case.source.into(),
         failures,
+        unexpected_pass,
         observed: Observed::default(),
         seed: None,
         digest: None,

@@ -106,6 +106,9 @@ pub struct CaseReport {
     /// The checks that did not hold: at most one for each role.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<RoleFailure>,
+    /// Whether it failed only by passing, although it is listed as a deviation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unexpected_pass: bool,
     /// What the device did where the case allows several outcomes.
     #[serde(default, skip_serializing_if = "Observed::is_empty")]
     pub observed: Observed,

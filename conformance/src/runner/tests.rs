@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 use muslin_sim::SimHost;
 
 use super::*;
+use crate::Failure;
 use crate::kit::{Draft, source};
-use crate::{Failure, Role};
 
 use Outcome::{PeerLeft, Skipped};
 use Verdict::{Deviation, Differs, Fail, Pass, Skip};
@@ -166,6 +166,7 @@ fn an_unexpected_pass_fails() {
     let report = Trial::knowing("seen = 'Flushed'").report(&[passed(), passed()]);
     assert_eq!(report.result, Fail);
     assert!(report.reason.contains("remove the entry"), "{}", report.reason);
+    assert!(report.unexpected_pass);
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod compare;
 mod conformance;
 mod cuda;
 mod devices;
+mod input;
 mod output;
 mod report;
 mod save_profile;
@@ -25,7 +26,7 @@ const COULD_NOT_RUN: u8 = 2;
 
 fn main() -> ExitCode {
     run(&Arguments::parse().command).unwrap_or_else(|error| {
-        let _ = writeln!(io::stderr(), "error: {error:#}");
+        let _ = writeln!(io::stderr(), "error: {}", output::harmless(format_args!("{error:#}")));
         ExitCode::from(COULD_NOT_RUN)
     })
 }

@@ -1,6 +1,7 @@
 //! `--listen` and `--connect`, up to the first case.
 
 use std::env;
+use std::time::Duration;
 
 use anyhow::Result;
 use muslin::Backend;
@@ -11,6 +12,9 @@ use muslin_conformance::{Case, DeviceSummary, Machine, Report};
 use super::{system, worker};
 use crate::arguments::Conformance;
 use crate::output::print;
+
+/// What an end needs, beyond the time that its worker gets, to kill that and say so.
+const GRACE: Duration = Duration::from_secs(20);
 
 pub(super) struct Meeting<'a> {
     arguments: &'a Conformance,
@@ -53,7 +57,7 @@ impl<'a> Meeting<'a> {
             suite: suite.iter().map(|&name| name.into()).collect(),
             chosen: cases.iter().map(|case| case.name.into()).collect(),
             machine: Machine { system: system::around(&device.name), device },
-            time_limit: worker::kill_after(self.arguments),
+            patience: worker::kill_after(self.arguments) + GRACE,
         };
         let introduction = link.introduce(env!("CARGO_PKG_VERSION"), &own, listening)?;
         if listening {
@@ -76,7 +80,7 @@ impl Peer {
             *report = self.link.receive()?;
             report.cases.clear();
         }
-        supervisor.join(self.link, self.introduction.time_limit);
+        supervisor.join(self.link, self.introduction.patience);
         Ok(())
     }
 }

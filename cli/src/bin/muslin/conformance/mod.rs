@@ -5,7 +5,6 @@ mod progress;
 mod system;
 pub(crate) mod worker;
 
-use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -24,9 +23,11 @@ use crate::arguments::{BackendName, Conformance};
 use crate::output::print;
 use crate::report::{self, Files, text};
 use crate::save_profile::ProfileFile;
-use crate::{cuda, verbs};
+use crate::{cuda, input, verbs};
 use meeting::Meeting;
 use progress::Progress;
+
+const DEVIATIONS_LENGTH_MAX: u64 = 1 << 20;
 
 pub(crate) fn run(arguments: &Conformance) -> Result<ExitCode> {
     match arguments.backend()? {
@@ -70,6 +71,8 @@ pub(crate) fn run_on<S: Stage<Host: Subject>>(
     let interrupted = Arc::new(AtomicBool::new(false));
     let mut supervisor = worker::supervisor(arguments, &device.name, Arc::clone(&interrupted))?;
     let system = (!simulated).then(|| system::around(&device.name));
+    // Before the wait for a peer, so that a mistake here costs the other end nothing.
+    let files = Files::open(arguments)?;
     let peer = meeting.map(|meeting| meeting.hold(device, &names, &mut cases)).transpose()?;
     let runner = runner.between(peer.as_ref().map(|peer| peer.machine()), deviations)?;
     let mut report = runner.empty_report();
@@ -80,13 +83,13 @@ pub(crate) fn run_on<S: Stage<Host: Subject>>(
     }
     let profile = arguments.save_profile.as_deref();
     let profile = profile.map(|path| ProfileFile::begin(path, &runner)).transpose()?;
-    // Last of the checks, so that a run that cannot start leaves an earlier report alone.
-    let files = Files::create(arguments)?;
+    // A second Ctrl-C ends the process at once. A second SIGTERM must not: `timeout` sends two.
+    flag::register_conditional_default(SIGINT, Arc::clone(&interrupted))?;
     for signal in [SIGINT, SIGTERM] {
-        // The first signal asks for the reports, and the second ends the process at once.
-        flag::register_conditional_default(signal, Arc::clone(&interrupted))?;
         flag::register(signal, Arc::clone(&interrupted))?;
     }
+    // After every check, so that a run that cannot start leaves an earlier report alone.
+    files.empty()?;
 
     let played = play_all(&cases, &mut report, |case, done| {
         if interrupted.load(Ordering::Relaxed) {
@@ -102,7 +105,9 @@ pub(crate) fn run_on<S: Stage<Host: Subject>>(
         Ok(())
     });
     drop(supervisor);
-    if let Err(error) = played {
+    if let Err(error) = played
+        && report.cases.len() < cases.len()
+    {
         let not_run = cases[report.cases.len()..].iter().map(|case| case.name.into()).collect();
         report.incomplete = Some(Incomplete { reason: format!("{error:#}"), not_run });
     }
@@ -134,8 +139,9 @@ fn play_all<B: Subject>(
 }
 
 fn read(path: &Path, cases: &[&str]) -> Result<Deviations> {
-    let parsed = || anyhow::Ok(Deviations::parse(&fs::read_to_string(path)?, cases)?);
-    parsed().with_context(|| format!("cannot read the deviations in {}", path.display()))
+    let text = input::read(path, DEVIATIONS_LENGTH_MAX);
+    let parsed = text.and_then(|text| Ok(Deviations::parse(&text, cases)?));
+    parsed.with_context(|| format!("cannot read the deviations in {}", path.display()))
 }
 
 fn replay(arguments: &Conformance, report: &Report, case: &CaseReport) -> String {

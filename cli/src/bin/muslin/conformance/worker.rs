@@ -34,7 +34,10 @@ pub(super) fn supervisor(
     let flag = format!("--worker={device}");
     let launch = move || {
         let mut command = Command::new(&program);
-        command.args(env::args_os().skip(1)).arg(&flag).env_remove(Token::VARIABLE);
+        command
+            .args(["conformance", &flag])
+            .args(env::args_os().skip(2))
+            .env_remove(Token::VARIABLE);
         if let Some(log) = shared_log() {
             command.env(LOG_FILE, "stdout").stdout(log);
         }

@@ -78,7 +78,10 @@ impl Kind {
         let [Some(first), Some(second)] = sides else {
             return Some(if sides[0].is_some() { Self::OnlyInFirst } else { Self::OnlyInSecond });
         };
-        match (first.result, second.result) {
+        // A device that no longer deviates has got better, though that fails its run.
+        let verdict =
+            |case: &CaseReport| if case.unexpected_pass { Verdict::Pass } else { case.result };
+        match (verdict(first), verdict(second)) {
             (a, b) if a == b => (behaviour(first) != behaviour(second)).then_some(Self::Different),
             // Only the list of known deviations changed, and the device did not.
             _ if !first.failures.is_empty() && behaviour(first) == behaviour(second) => {

@@ -14,9 +14,8 @@ type Format = fn(&Report) -> Result<String>;
 pub(crate) struct Files<'a>(Vec<(&'a PathBuf, Format)>);
 
 impl<'a> Files<'a> {
-    /// Empties them, so that an earlier report cannot be taken for this run's, but only once all
-    /// are known to be writable.
-    pub(crate) fn create(arguments: &'a Conformance) -> Result<Self> {
+    /// Checks that all are writable, and leaves what they hold.
+    pub(crate) fn open(arguments: &'a Conformance) -> Result<Self> {
         let formats: [(_, Format); 3] = [
             (&arguments.json, json::render),
             (&arguments.junit, junit::render),
@@ -29,10 +28,15 @@ impl<'a> Files<'a> {
             let opened = File::options().append(true).create(true).open(path);
             opened.with_context(|| cannot_write(path))?;
             let others = files[..index].iter().map(|&(other, _)| other);
-            ensure_distinct(path, others.chain(&arguments.deviations))?;
+            let named = [&arguments.deviations, &arguments.kernels, &arguments.save_profile];
+            ensure_distinct(path, others.chain(named.into_iter().flatten()))?;
         }
-        files.iter().try_for_each(|(path, _)| write(path, ""))?;
         Ok(Self(files))
+    }
+
+    /// So that an earlier report cannot be taken for this run's.
+    pub(crate) fn empty(&self) -> Result<()> {
+        self.0.iter().try_for_each(|(path, _)| write(path, ""))
     }
 
     /// One that cannot be written does not cost the others.

@@ -87,6 +87,8 @@ fn page(title: &str, body: &Markup) -> String {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy"
+                    content="default-src 'none'; style-src 'unsafe-inline'";
                 title { (title) " · muslin" }
                 style { (PreEscaped(include_str!("page.css"))) }
             }

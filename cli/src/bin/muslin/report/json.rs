@@ -1,13 +1,13 @@
 //! The one format that is read again.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use muslin_conformance::Report;
 use serde::Deserialize;
+
+use crate::input;
 
 /// Enough for a run in which every case fails with a long log.
 const LENGTH_MAX: u64 = 1 << 30;
@@ -25,13 +25,8 @@ pub(super) fn render(report: &Report) -> Result<String> {
 }
 
 pub(super) fn read(path: &Path) -> Result<Report> {
-    let parsed = || {
-        let file = File::open(path)?;
-        ensure!(file.metadata()?.len() <= LENGTH_MAX, "it is over {LENGTH_MAX} bytes long");
-        let text = io::read_to_string(file.take(LENGTH_MAX))?;
-        parse(text.trim_start_matches('\u{feff}'))
-    };
-    parsed().with_context(|| format!("cannot read the report in {}", path.display()))
+    let parsed = input::read(path, LENGTH_MAX).and_then(|text| parse(&text));
+    parsed.with_context(|| format!("cannot read the report in {}", path.display()))
 }
 
 fn parse(text: &str) -> Result<Report> {

@@ -1,5 +1,6 @@
 //! What every format says about a report, before it is laid out.
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use muslin_conformance::{CaseReport, DeviceSummary, Report, System, Verdict};
@@ -107,12 +108,13 @@ fn bundle<'a>(
     cases: impl Iterator<Item = &'a CaseReport>,
     key: fn(&CaseReport) -> &str,
 ) -> Bundles<'a> {
-    let mut bundles = Bundles::new();
+    let (mut bundles, mut places) = (Bundles::new(), BTreeMap::new());
     for case in cases {
-        match bundles.iter_mut().find(|(known, _)| *known == key(case)) {
-            Some((_, bundle)) => bundle.push(case),
-            None => bundles.push((key(case), vec![case])),
-        }
+        let place = *places.entry(key(case)).or_insert_with(|| {
+            bundles.push((key(case), Vec::new()));
+            bundles.len() - 1
+        });
+        bundles[place].1.push(case);
     }
     bundles
 }
