@@ -2,7 +2,7 @@
 
 use muslin_cli::{Likeness, SimStage};
 use muslin_conformance::{CaseReport, DeviceChoice, Runner, Verdict, all};
-use muslin_sim::Profile;
+use muslin_sim::{Profile, SimHost};
 use toml::Table;
 
 fn runner(profile: &Profile) -> Runner<SimStage> {
@@ -44,6 +44,17 @@ fn rxe_gives_exactly_the_listed_deviations() {
     let listed = tables(include_str!("../../fixtures/deviations/rxe.toml"));
     let deviating = reports.iter().filter(|report| report.result == Verdict::Deviation);
     assert_eq!(deviating.count(), listed["deviation"].as_array().unwrap().len());
+}
+
+#[test]
+fn the_cases_that_the_rxe_profile_cites_exist() {
+    let cases = all::<SimHost>();
+    let is_group = |name| cases.iter().any(|case| case.name.split('/').next() == Some(name));
+    let words = include_str!("../../fixtures/profiles/rxe.toml").split([' ', '\n', ',', '.']);
+    let cited = words.filter(|word| word.split_once('/').is_some_and(|(name, _)| is_group(name)));
+    let (found, missing): (Vec<_>, Vec<_>) =
+        cited.partition(|name| cases.iter().any(|case| case.name == *name));
+    assert!(!found.is_empty() && missing.is_empty(), "{missing:?}");
 }
 
 #[test]

@@ -19,6 +19,8 @@ use crate::case::DeviceChoice;
 pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 /// How long to wait for what must not happen.
 pub(crate) const QUIET: Duration = Duration::from_millis(30);
+/// How long to wait for work that gives no sign of having ended.
+const SETTLING: Duration = Duration::from_millis(500);
 /// How long to wait for an event whose cause has been seen already.
 pub(crate) const EVENT_DELAY_MAX: Duration = Duration::from_secs(1);
 
@@ -211,6 +213,12 @@ impl<B: Backend> Rig<B> {
     /// Gives the device time to do what it must not.
     pub(crate) fn linger(&self) {
         self.host.sleep(QUIET);
+    }
+
+    /// Gives the device time to end work that nothing reports, where a later check relies on it.
+    /// Too short a wait would fail a sound device, so this is much longer than [`Self::linger`].
+    pub(crate) fn settle(&self) {
+        self.host.sleep(SETTLING);
     }
 
     #[track_caller]

@@ -155,7 +155,7 @@ fn overrun_queue_takes_no_more_completions<B: Backend>(case: Draft<B>) -> Case<B
             const LATE: u64 = 99;
             let end = overruns(rig)?;
             // A dead queue may fail to be polled, and its queue pair may refuse posts.
-            rig.linger();
+            rig.settle();
             while let Ok(Some(_)) = end.sends.poll_one() {}
             let _ = end.post(end.word_write(LATE).signaled());
             let next = || end.sends.poll_timeout(&rig.host, 10 * QUIET).ok().flatten();

@@ -2,6 +2,7 @@
 
 use muslin::CompletionStatus::{RemoteAccess, RetryExceeded, Success, WindowBind};
 use muslin::QueuePairState::{Error, ReadyToSend};
+use muslin::QueuePairType::UnreliableConnection;
 use muslin::{Access, Completion, CompletionOpcode, RemoteAddress, RemoteKey, SendRequest};
 
 use super::lender::*;
@@ -14,6 +15,7 @@ window_cases! {
     bind_of_length_zero_revokes_it: 1,
     invalidation_fails: 1,
     invalidation_revokes_it: 2,
+    unreliable_connection_invalidates_it: 2,
     invalidated_window_can_be_bound_elsewhere: 2,
     binds_and_invalidations_need_not_be_waited_for: 2,
     invalidation_of_a_wrong_key_is_a_bind_error: 2,
@@ -81,6 +83,14 @@ fn invalidation_revokes_it<B: Backend>(case: Typed<B>) -> Case<B> {
         let completion = it.end.run(SendRequest::invalidate(address.key).id(3))?;
         it.end.reports(completion, CompletionOpcode::Invalidate)?;
         denies(peer, &it.end, Verb::Read, address)
+    })
+}
+
+fn unreliable_connection_invalidates_it<B: Backend>(case: Typed<B>) -> Case<B> {
+    case.lent_over(UnreliableConnection, source::POST_SEND, |it, _| {
+        it.end.run(SendRequest::invalidate(it.bind()?.key))?;
+        // Only a window that is free can be bound.
+        it.bind().map(drop)
     })
 }
 

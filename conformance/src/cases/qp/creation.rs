@@ -121,7 +121,7 @@ fn destroying_may_purge_unpolled_completions<B: Backend>(case: Draft<B>) -> Case
         let end = rig.build().in_state(Init)?;
         end.flush_receives(2)?;
         end.receive_ends(0, &[CompletionStatus::Flushed])?;
-        rig.linger();
+        rig.settle();
         rig.take_back(end.queue_pair).destroy()?;
         may_be_purged(rig, "an unpolled completion after a destroy", &end.receives)
     })

@@ -41,7 +41,7 @@ fn leaving_sqd_starts_the_held_sends<B: Backend>(case: Draft<B>) -> Case<B> {
             let end = rig.link()?;
             end.drain()?;
             end.post(end.word_write(1).signaled())?;
-            rig.linger();
+            rig.settle();
             end.queue_pair.modify(&QueuePairAttributes::to(ReadyToSend))?;
             end.sent(1).map(drop)
         })
@@ -68,7 +68,7 @@ fn idle_sqd_can_be_left<B: Backend>(case: Draft<B>) -> Case<B> {
     case.citing(source::STATE_TABLE).alone(|rig| {
         each([ReadyToSend, Reset], |state| {
             let end = rig.build().in_state(SendQueueDrain)?;
-            rig.linger();
+            rig.settle();
             end.queue_pair.modify(&QueuePairAttributes::to(state))?;
             end.is_in(state)
         })

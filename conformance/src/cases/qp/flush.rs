@@ -94,7 +94,7 @@ fn error_keeps_earlier_completions<B: Backend>(case: Draft<B>) -> Case<B> {
             end.post_receive(2, 8, 8)?;
             rig.sync()?;
             // The acknowledgement may leave before the completion is written.
-            rig.linger();
+            rig.settle();
             end.enter(Error)?;
             end.received(1)?;
             end.receive_ends(2, &[Flushed])

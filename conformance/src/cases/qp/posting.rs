@@ -88,7 +88,7 @@ fn send_posted_in_error_is_flushed<B: Backend>(case: Draft<B>) -> Case<B> {
 fn receive_posted_in_error_is_flushed<B: Backend>(case: Draft<B>) -> Case<B> {
     case.citing(source::UNIT_TEST).alone(|rig| {
         let end = rig.build().in_state(Error)?;
-        rig.linger();
+        rig.settle();
         end.post_receive(1, 0, 8)?;
         end.receive_ends(1, &[Flushed])
     })

@@ -40,7 +40,7 @@ fn reset_may_purge_unpolled_completions<B: Backend>(case: Draft<B>) -> Case<B> {
         let end = rig.build().in_state(Init)?;
         end.flush_receives(2)?;
         end.receive_ends(0, &[Flushed])?;
-        rig.linger();
+        rig.settle();
         end.enter(Reset)?;
         may_be_purged(rig, "an unpolled completion after a reset", &end.receives)
     })

@@ -29,7 +29,7 @@ fn may_stay_full<B: Backend>(case: Draft<B>, signaled: bool) -> Case<B> {
             let end = rig.link()?;
             fill(&end, signaled)?;
             rig.sync()?;
-            rig.linger();
+            rig.settle();
             let posted = end.queue_pair.post_send(&end.word_write(2));
             let what = "a send behind a full queue of finished requests";
             rig.may_refuse(what, posted, ErrorKind::QueueFull).map(drop)

@@ -76,7 +76,8 @@ fn datagram_that_finds_the_queue_empty_is_dropped<B: Backend>(case: Draft<B>) ->
             let pool = Pool::new(rig)?;
             let port = pool.build().ud().connect()?;
             rig.sync()?;
-            (0..4).try_for_each(|_| port.stays_quiet())?;
+            rig.settle();
+            port.stays_quiet()?;
             post_slots(&pool, 1)?;
             rig.sync()?;
             takes(&port, 0, 1)

@@ -1,14 +1,14 @@
 //! What only UD has: address handles, queue keys and the header.
 
+use muslin::CompletionStatus::{LocalLength, Success};
 use muslin::QueuePairState::{ReadyToSend, Reset};
 use muslin::{
-    CompletionStatus, DATAGRAM_HEADER_LENGTH, DatagramHeader, ErrorKind, Path, QueuePairNumber,
-    SendRequest,
+    DATAGRAM_HEADER_LENGTH, DatagramHeader, ErrorKind, Path, QueuePairNumber, SendRequest,
 };
 use muslin_protocols::activate;
 
 use super::UD;
-use super::link::{Link, traffic};
+use super::link::{Link, staged, traffic};
 use crate::kit::*;
 
 cases!("ud":
@@ -20,7 +20,7 @@ cases!("ud":
     wrong_queue_key_is_counted,
     queue_key_with_bit_31_stands_for_the_senders,
     unknown_queue_pair_is_dropped,
-    datagram_over_the_mtu_fails,
+    datagram_over_the_mtu_is_not_sent,
     one_sender_reaches_many,
     send_with_no_destination_is_refused,
     handle_of_another_context_is_refused,
@@ -153,12 +153,16 @@ fn unknown_queue_pair_is_dropped<B: Backend>(case: Draft<B>) -> Case<B> {
     traffic(case.citing(source::UNIT_TEST), UD, send, |link| link.gets_only_word(1))
 }
 
-fn datagram_over_the_mtu_fails<B: Backend>(case: Draft<B>) -> Case<B> {
-    let send = |link: &Link<'_, B>| {
-        let entry = link.entry(0, link.rig.port.active_mtu.bytes() + 1);
-        link.run_to(link.aim(SendRequest::send(entry)), CompletionStatus::LocalLength)
+fn datagram_over_the_mtu_is_not_sent<B: Backend>(case: Draft<B>) -> Case<B> {
+    let length = |link: &Link<'_, B>| link.rig.port.active_mtu.bytes() + 1;
+    let send = move |link: &Link<'_, B>| {
+        link.post(link.aim(SendRequest::send(link.entry(0, length(link))).signaled()))?;
+        let status = link.rig.next_completion(&link.sends)?.status();
+        // Soft-RoCE's source cites the specification's rule C10-93.1.1 for reporting no error.
+        link.rig.either("the status of a datagram over the MTU", status, &[LocalLength, Success])
     };
-    traffic(case.citing(source::UNIT_TEST), UD, send, |link| link.stays_quiet())
+    let prepare = move |link: &Link<'_, B>| link.expect(0, length(link));
+    staged(case.citing(source::UNIT_TEST), UD, prepare, send, |link| link.stays_quiet())
 }
 
 fn one_sender_reaches_many<B: Backend>(case: Draft<B>) -> Case<B> {

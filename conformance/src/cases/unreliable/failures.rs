@@ -18,10 +18,11 @@ cases_of_both! {
     receive_that_is_too_small_fails,
 }
 
-/// Fails a read, which neither type has.
+/// Fails a read, which neither type has. Its status is another case's rule.
 #[track_caller]
 fn break_send_queue<B: Backend>(link: &Link<'_, B>) -> Checked {
-    link.run_to(link.aim(Verb::Read.request(link.entry(0, 8), link.remote(0))), LocalQpOperation)
+    link.post(link.aim(Verb::Read.request(link.entry(0, 8), link.remote(0))).signaled())?;
+    ensure("the read fails", link.rig.next_completion(&link.sends)?.result().is_err())
 }
 
 #[track_caller]
@@ -95,11 +96,8 @@ fn receive_that_is_too_small_fails<B: Backend>(case: Draft<B>, kind: QueuePairTy
         case.citing(source::SPECIFICATION),
         kind,
         |link| link.expect(0, 7),
-        |link| link.send_word(0),
-        |link| {
-            link.rig.linger();
-            let status = link.receives.poll_one()?.map(|completion| completion.status());
-            equal("the receive's status", status, Some(LocalLength))
-        },
+        // The second fits, so a device that drops the first shows it at once.
+        |link| link.send_word(0).and_then(|()| link.send(SendRequest::send(NO_ENTRIES))),
+        |link| link.receive_ends(0, &[LocalLength]),
     )
 }

@@ -163,6 +163,7 @@ fn message_with_no_receive_is_dropped<B: Backend>(case: Draft<B>, kind: QueuePai
         .responder(move |rig| {
             let link = Link::connect(rig, kind)?;
             rig.sync()?;
+            rig.settle();
             link.stays_quiet()?;
             link.expect(0, 8)?;
             rig.sync()?;
