@@ -49,10 +49,6 @@ impl<'r, B: Backend> Builder<'r, B> {
         Self { kind, ..self }
     }
 
-    pub(crate) fn uc(self) -> Self {
-        self.kind(QueuePairType::UnreliableConnection)
-    }
-
     pub(crate) fn ud(self) -> Self {
         self.kind(QueuePairType::UnreliableDatagram)
     }

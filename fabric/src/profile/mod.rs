@@ -108,6 +108,8 @@ section! {
         failures_are_not_solicited: bool,
         /// An error that is found before transmission is reported as a flush.
         flushes_local_errors: bool,
+        /// A message over `max_msg_sz` is sent all the same.
+        sends_oversized_messages: bool,
         /// An atomic of under 8 bytes is refused at the post.
         refuses_short_atomics: bool,
         /// An atomic of over 8 bytes succeeds, and fills the first 8.

@@ -154,6 +154,9 @@ impl QueuePair {
     fn check_locally(&self, hardware: &Hardware, work: &SendWork) -> Result<(), CompletionStatus> {
         let length_is_valid = match work.operation {
             Operation::CompareSwap { .. } | Operation::FetchAdd { .. } => work.length == 8,
+            _ if hardware.profile.departures.sends_oversized_messages => {
+                work.length <= u32::MAX.into()
+            }
             _ => work.length <= hardware.profile.limits.max_msg_sz.into(),
         };
         if !length_is_valid {

@@ -213,7 +213,9 @@ fn with_entries_of<B: Backend>(rig: &Rig<B>, total: u64) -> Checked<(End<'_, B>,
     let count = rig.device.max_sge.min(32);
     let length = total.div_ceil(count.into());
     within_reach("the size of each entry", length as u32, REPEATED_MAX)?;
-    let end = rig.build().sizes(|sizes| sizes.max_send_sge = count).in_state(ReadyToSend)?;
+    // With no retries, a message that should not have left fails at once for want of a receive.
+    let end = rig.build().options(|options| options.rnr_retry(0));
+    let end = end.sizes(|sizes| sizes.max_send_sge = count).in_state(ReadyToSend)?;
     let region = rig.keep(large_region(&end, length as usize)?);
     region.write(0, &pattern(rig.role(), 0, 8))?;
     let starts = (0..total).step_by(length as usize);
