@@ -10,7 +10,7 @@ use crate::hardware::Hardware;
 use crate::memory::Scope;
 use crate::observe::Observation;
 use crate::packet::Extent;
-use crate::{ControlCall, DmaFault, DomainId, Fabric, NicId, QueuePairId};
+use crate::{BindSpec, ControlCall, DmaFault, DomainId, Fabric, NicId, QueuePairId};
 
 /// No index is used again until all others have been, so a stale id finds nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +42,8 @@ pub struct Grant {
 pub(crate) struct Bind {
     pub(crate) key: RemoteKey,
     pub(crate) grant: Grant,
+    /// The key that its poster takes the window to have.
+    replaces: RemoteKey,
     _posted: Rc<()>,
 }
 
@@ -131,15 +133,19 @@ impl Hardware {
         if window.is_type_1() && is_foreign { Err(Errno::EPERM) } else { Ok(()) }
     }
 
-    pub(crate) fn new_bind(&self, id: WindowId, tag: u8, grant: Grant) -> Bind {
+    pub(crate) fn new_bind(&self, spec: &BindSpec) -> Bind {
+        let BindSpec { window: id, replaces, tag, grant, .. } = *spec;
         let window = &self.nics[id.nic.index()].regions.windows[&id.index];
         let key = RemoteKey(id.index << 8 | u32::from(tag));
-        Bind { key, grant, _posted: Rc::clone(&window.posted) }
+        Bind { key, grant, replaces, _posted: Rc::clone(&window.posted) }
     }
 
     pub(crate) fn bind(&mut self, scope: Scope, bind: &Bind, by: &Tag) -> Result<(), WindowFault> {
         let (Bind { key, grant, .. }, window) = (bind, self.window(scope, bind.key)?);
         if !window.is_type_1() && (window.bound.is_some() || grant.length == 0) {
+            return Err(WindowFault);
+        }
+        if self.profile.departures.failed_bind_spoils_the_window && window.key != bind.replaces {
             return Err(WindowFault);
         }
         if grant.length > 0 {

@@ -11,7 +11,7 @@ fn compare(profile: &str, device: &str, rest: &str) -> std::process::Command {
 fn strict_agrees_with_itself_and_reaches_everything() {
     let said = exits(0, &mut compare("strict", "strict", "--programs 2000")).stdout;
     assert!(said.contains("2000 run, 0 differed"), "{said}");
-    assert!(said.contains("error table reached: 23 of 23") && !said.contains("\n  no "), "{said}");
+    assert!(said.contains("error table reached: 26 of 26") && !said.contains("\n  no "), "{said}");
 }
 
 #[test]
@@ -22,7 +22,7 @@ fn what_the_specification_leaves_open_is_no_difference() {
 #[test]
 fn one_program_is_said_to_reach_little() {
     let said = exits(0, &mut compare("typical", "typical", "--programs 1")).stdout;
-    assert!(said.contains("\n  no  ") && !said.contains("23 of 23"), "{said}");
+    assert!(said.contains("\n  no  ") && !said.contains("26 of 26"), "{said}");
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn arguments_that_cannot_work_are_refused() {
 }
 
 /// Of Soft-RoCE's departures, those that show in statuses, states or memory.
-const DEPARTURES: [&str; 19] = [
+const DEPARTURES: [&str; 21] = [
     "queues_refused_sends",
     "fences_block_resends",
     "held_sends_wait_for_a_post",
@@ -65,6 +65,8 @@ const DEPARTURES: [&str; 19] = [
     "acknowledges_bad_invalidations",
     "invalidates_only_on_rc",
     "windows_open_their_whole_region",
+    "failed_bind_spoils_the_window",
+    "unfinished_write_deafens_uc",
 ];
 
 #[test]

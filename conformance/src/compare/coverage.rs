@@ -20,7 +20,7 @@ use super::trace::{Answer, Seen};
 /// A row is reached when a request had its cause, and the device reacted to it.
 type Row = (&'static str, fn(&Scene<'_>) -> bool);
 
-const ROWS: [Row; 23] = [
+const ROWS: [Row; 26] = [
     ("bad source", |s| {
         s.fails() && !s.request.verb.fetches() && s.has_bad_entry() && !s.peer_fails()
     }),
@@ -41,7 +41,9 @@ const ROWS: [Row; 23] = [
     }),
     ("no receive, retries run out", |s| s.status == Some(RnrRetryExceeded)),
     ("no receive, endless retries", |s| {
-        s.setup.is_reliable() && s.status.is_none() && !s.refused && s.request.verb.takes_receive()
+        let waits = s.setup.is_reliable() && s.status.is_none() && !s.refused;
+        let lacks_receive = s.request.verb.takes_receive() && s.receive.is_none();
+        waits && lacks_receive && s.peer_listens && s.setup.rnr_retry == 7
     }),
     ("peer gone", |s| s.status == Some(RetryExceeded) && !s.peer_listens),
     ("PSN ahead", |s| s.status == Some(RetryExceeded) && s.peer_listens && s.psn_skew() > 0),
@@ -77,10 +79,9 @@ const ROWS: [Row; 23] = [
             && !s.receive_is_short(0)
             && s.receive.is_some_and(|receive| receive.memory == Memory::Main)
     }),
-    ("UD: wrong address, or no receive", |s| {
-        let is_wrong = matches!(s.request.address, Address::WrongKey | Address::WrongNumber);
-        s.setup.is_datagram() && s.is_dropped() && (is_wrong || s.receive.is_none())
-    }),
+    ("UD: wrong Q_Key", |s| s.drops_datagram_to(Address::WrongKey) && s.receive_is_fit()),
+    ("UD: wrong queue pair", |s| s.drops_datagram_to(Address::WrongNumber) && s.receive_is_fit()),
+    ("UD: no receive", |s| s.drops_datagram_to(Address::Right) && s.receive.is_none()),
     ("UD: longer than the MTU", |s| {
         s.request.local.shape == Shape::PastMtu && (s.fails() || s.is_dropped())
     }),
@@ -88,13 +89,15 @@ const ROWS: [Row; 23] = [
         s.setup.is_datagram() && s.request.verb.aims() && (s.fails() || s.is_refused_whole())
     }),
     ("UD: receive too small", |s| {
-        s.setup.is_datagram()
-            && s.request.address == Address::Right
-            && s.is_dropped()
-            && s.receive_is_short(DATAGRAM_HEADER_LENGTH)
+        s.drops_datagram_to(Address::Right) && s.receive_is_short(DATAGRAM_HEADER_LENGTH)
     }),
     ("UC: no receive", |s| {
         s.setup.service == UnreliableConnection && s.is_dropped() && s.receive.is_none()
+    }),
+    ("UC: bad target", |s| {
+        let is_bad =
+            s.request.verb.writes() && s.request.local.length > 0 && is_bad(s.request.remote);
+        s.setup.service == UnreliableConnection && is_bad && s.is_dropped() && s.receive.is_some()
     }),
 ];
 
@@ -137,6 +140,17 @@ impl Scene<'_> {
             && self.request.verb.takes_receive()
             && self.peer_listens
             && !arrived
+    }
+
+    fn drops_datagram_to(&self, address: Address) -> bool {
+        let was_sent = self.request.local.shape != Shape::PastMtu;
+        self.setup.is_datagram() && self.request.address == address && was_sent && self.is_dropped()
+    }
+
+    /// Whether a receive was there that could have taken the datagram.
+    fn receive_is_fit(&self) -> bool {
+        self.receive.is_some_and(|receive| receive.memory == Memory::Main)
+            && !self.receive_is_short(DATAGRAM_HEADER_LENGTH)
     }
 
     fn has_bad_entry(&self) -> bool {

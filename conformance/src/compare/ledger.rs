@@ -23,6 +23,8 @@ struct Account {
     /// Bytes that may hold anything, in any of the end's regions.
     open: Vec<Range<usize>>,
     has_sent: bool,
+    /// Whether it sent before the last reset, and has posted nothing since.
+    has_old_timer: bool,
     spare_is_gone: bool,
     /// Whether its window is bound, with no invalidation posted since.
     is_bound: bool,
@@ -63,6 +65,13 @@ impl<'a> Ledger<'a> {
                 || chain.len() > 1
                 || !earlier.is_empty()
                 || chain[0].local.length > setup.mtu.bytes())
+        {
+            return false;
+        }
+        // On Soft-RoCE a timer that ran out in ERR outlasts the reset, and causes a resend at once.
+        // A fence would block that for good.
+        let has_fence = chain.iter().any(|request| request.fenced);
+        if account.has_old_timer && has_fence && chain.iter().any(|request| request.verb.fetches())
         {
             return false;
         }
@@ -134,6 +143,7 @@ impl<'a> Ledger<'a> {
                     self.ends[owner as usize].is_bound = false;
                 }
                 let taken = seen.answer.taken(chain.len());
+                self.ends[end as usize].has_old_timer &= taken == 0;
                 self.ends[end as usize].held.extend((0..taken).map(|at| Id::new(index, at)));
             }
             Step::Bind { end, .. } if seen.answer.taken(1) == 1 => {
@@ -143,7 +153,10 @@ impl<'a> Ledger<'a> {
                 self.ends[end as usize].spare_is_gone |= seen.answer.taken(1) == 1
             }
             Step::Reconnect if seen.answer.taken(1) == 1 => {
-                (self.has_reconnected, self.ends[End::A as usize].has_sent) = (true, false);
+                self.has_reconnected = true;
+                for account in &mut self.ends {
+                    account.has_old_timer |= std::mem::take(&mut account.has_sent);
+                }
             }
             _ => {}
         }

@@ -156,6 +156,10 @@ section! {
         invalidates_only_on_rc: bool,
         /// A window's range is not enforced, only that of its region.
         windows_open_their_whole_region: bool,
+        /// A bind names its window by the key of the last one posted, so none works after one fails.
+        failed_bind_spoils_the_window: bool,
+        /// A UC queue pair that misses the end of a write takes nothing more until it is reset.
+        unfinished_write_deafens_uc: bool,
     }
 }
 

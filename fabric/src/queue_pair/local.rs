@@ -13,6 +13,8 @@ use crate::{Fabric, Grant, QueuePairId, WindowId};
 #[derive(Clone, Copy, Debug)]
 pub struct BindSpec {
     pub window: WindowId,
+    /// The key of the last bind that was posted, or the window's first.
+    pub replaces: RemoteKey,
     /// The low byte of the new key.
     pub tag: u8,
     pub grant: Grant,
@@ -25,7 +27,7 @@ impl Fabric {
     /// Gives the key that the window will have.
     pub fn post_bind(&mut self, id: QueuePairId, spec: &BindSpec) -> Result<RemoteKey, Errno> {
         self.hardware.admit_bind(spec.window, &spec.grant)?;
-        let bind = self.hardware.new_bind(spec.window, spec.tag, spec.grant);
+        let bind = self.hardware.new_bind(spec);
         let key = bind.key;
         let mut request = SendRequest::invalidate(key).id(spec.id);
         (request.signaled, request.fenced) = (spec.signaled, spec.fenced);

@@ -31,6 +31,8 @@ pub(super) struct Responder {
     pub(super) turned_away: bool,
     /// Whether a fatal NAK is waiting for its turn.
     pub(super) failing: bool,
+    /// Whether it waits for good for the rest of a write, on UC.
+    pub(super) is_deaf: bool,
     /// The last `max_dest_rd_atomic` reads and atomics, for answering duplicates.
     served: VecDeque<Served>,
     pub(super) replies: VecDeque<Reply>,

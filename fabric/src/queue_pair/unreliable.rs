@@ -4,7 +4,7 @@
 use muslin::{CompletionStatus, Operation, QueuePairState};
 
 use super::QueuePair;
-use super::responder::{Inbound, Refusal, Report};
+use super::responder::{Inbound, Refusal, Report, Responder};
 use super::work::SendWork;
 use crate::agenda::TimerKind;
 use crate::hardware::Hardware;
@@ -13,6 +13,13 @@ use crate::packet::{Body, Packet, Service};
 use crate::wire::serialization;
 
 const HESITATION_NS: u32 = 512;
+
+impl Responder {
+    fn insists_on_the_rest(&self, hardware: &Hardware) -> bool {
+        hardware.profile.departures.unfinished_write_deafens_uc
+            && matches!(self.inbound, Inbound::Write { .. })
+    }
+}
 
 impl QueuePair {
     /// Sends one packet of the oldest request, which is the only one that can have started.
@@ -97,7 +104,9 @@ impl QueuePair {
         let (Body::Send { part, .. } | Body::Write { part, .. }) = packet.body else { return };
         self.prepare_for_request(hardware);
         let responder = &mut self.responder;
-        if part.first {
+        if responder.is_deaf || part.first && responder.insists_on_the_rest(hardware) {
+            return self.discard(hardware, packet, Discard::OutOfSequence);
+        } else if part.first {
             (responder.expected_psn, responder.inbound) = (packet.psn, Inbound::None);
         } else if packet.psn != responder.expected_psn || matches!(responder.inbound, Inbound::None)
         {
@@ -120,6 +129,7 @@ impl QueuePair {
 
     /// Drops a packet, and with it the rest of its message.
     pub(super) fn discard(&mut self, hardware: &mut Hardware, packet: &Packet, why: Discard) {
+        self.responder.is_deaf |= self.responder.insists_on_the_rest(hardware);
         self.responder.inbound = Inbound::None;
         hardware.observe(Observation::Discarded { by: self.pair(), packet, why });
     }

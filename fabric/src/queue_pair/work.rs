@@ -18,7 +18,7 @@ use crate::device::require;
 use crate::hardware::Hardware;
 use crate::memory::total_length;
 use crate::observe::Observation;
-use crate::packet::{Body, Packet};
+use crate::packet::{Body, Packet, Service};
 use crate::profile::Departures;
 use crate::window::Bind;
 use crate::{Fabric, QueuePairId};
@@ -214,7 +214,10 @@ impl Fabric {
         };
         let length = match request.operation {
             Operation::CompareSwap { target, .. } | Operation::FetchAdd { target, .. } => {
-                admit_atomic(departures, target.address, length)?
+                // In `ibv_send_wr`, a datagram's address handle takes the place of the target.
+                let address =
+                    if queue_pair.service == Service::Datagram { 0 } else { target.address };
+                admit_atomic(departures, address, length)?
             }
             _ => length,
         };

@@ -8,9 +8,9 @@ use muslin::backend::{
     receive_refused_for_sharing, send_refused,
 };
 use muslin::{
-    CreateError, DestroyError, Errno, ModifyError, PostError, QueryError, QueuePairAttributes,
-    QueuePairCapabilities, QueuePairNumber, QueuePairOptions, QueuePairState, QueuePairType,
-    ReceiveRequest, SendRequest,
+    CreateError, DestroyError, Errno, ModifyError, Payload, PostError, QueryError,
+    QueuePairAttributes, QueuePairCapabilities, QueuePairNumber, QueuePairOptions, QueuePairState,
+    QueuePairType, ReceiveRequest, SendRequest,
 };
 use muslin_fabric::{DomainId, Fabric, QueuePairId, QueuePairSpec};
 
@@ -83,8 +83,13 @@ impl QueuePair {
         requests: &[SendRequest<'_>],
         mut posted: impl FnMut(&Fabric, QueuePairId),
     ) -> Result<(), PostError> {
+        let fits = |request: &SendRequest<'_>| match request.payload() {
+            Payload::Inline(bytes) => bytes.len() <= self.capabilities.max_inline_data as usize,
+            Payload::Entries(entries) => entries.len() <= self.capabilities.max_send_sge as usize,
+            _ => false,
+        };
         if self.kind != QueuePairType::UnreliableDatagram {
-            return self.post_chain(requests, send_refused, |fabric, id, request| {
+            return self.post_fitting(requests, fits, send_refused, |fabric, id, request| {
                 fabric.post_send(id, request).map(|()| posted(fabric, id))
             });
         }
@@ -94,7 +99,7 @@ impl QueuePair {
             Some(_) => send_refused(errno, index, request, sizes, state),
             None => datagram_refused(index),
         };
-        self.post_chain(requests, explain, |fabric, id, request| {
+        self.post_fitting(requests, fits, explain, |fabric, id, request| {
             let handle = handle(request).ok_or(Errno::EINVAL)?;
             fabric.post_datagram(id, request, handle).map(|()| posted(fabric, id))
         })
@@ -105,6 +110,20 @@ impl QueuePair {
     pub(super) fn post_chain<R>(
         &self,
         requests: &[R],
+        explain: impl Fn(Errno, usize, &R, QueuePairCapabilities, QueuePairState) -> PostError,
+        post: impl FnMut(&mut Fabric, QueuePairId, &R) -> Result<(), Errno>,
+    ) -> Result<(), PostError> {
+        self.post_fitting(requests, |_| true, explain, post)
+    }
+
+    /// The real back end shows a device no request that does not fit, so those before it are
+    /// answered first.
+    #[inline]
+    #[track_caller]
+    fn post_fitting<R>(
+        &self,
+        requests: &[R],
+        fits: impl Fn(&R) -> bool,
         explain: impl Fn(Errno, usize, &R, QueuePairCapabilities, QueuePairState) -> PostError,
         mut post: impl FnMut(&mut Fabric, QueuePairId, &R) -> Result<(), Errno>,
     ) -> Result<(), PostError> {
@@ -119,7 +138,7 @@ impl QueuePair {
                     let now = state.fabric.queue_pair_state(id);
                     let refused = Err(explain(errno, index, request, self.capabilities, now));
                     if state.fabric.queued_sends(id) == queued {
-                        return refused;
+                        return if fits(request) { refused } else { result.and(refused) };
                     }
                     // A device that queues what it refuses does so with the whole chain.
                     result = result.and(refused);

@@ -91,7 +91,8 @@ impl muslin::MemoryWindow<SimHost> for MemoryWindow {
                 binds.regions.extract_if(.., |it| !fabric.window_may_need(window, it.id.1)),
             );
             let tag = chosen.unwrap_or((binds.last_key.0 as u8).wrapping_add(1));
-            let spec = BindSpec { window, tag, grant, id, signaled, fenced };
+            let spec =
+                BindSpec { window, replaces: binds.last_key, tag, grant, id, signaled, fenced };
             binds.last_key = fabric.post_bind(queue_pair, &spec)?;
             if !binds.regions.iter().any(|kept| Arc::ptr_eq(kept, region)) {
                 binds.regions.push(Arc::clone(region));
