@@ -3,6 +3,7 @@
 mod atomic;
 mod chains;
 mod connecting;
+mod duplicates;
 mod inline;
 mod local_faults;
 mod not_ready;
@@ -10,6 +11,7 @@ mod one_sided;
 mod ordering;
 mod receive_faults;
 mod remote_faults;
+mod resending;
 mod retries;
 mod scatter;
 mod segments;
@@ -18,5 +20,5 @@ mod signalling;
 
 groups! {
     connecting, send, one_sided, atomic, inline, scatter, chains, signalling, ordering, segments,
-    local_faults, remote_faults, receive_faults, not_ready, retries,
+    local_faults, remote_faults, receive_faults, not_ready, retries, resending, duplicates,
 }

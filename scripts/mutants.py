@@ -1,0 +1,177 @@
+#!/usr/bin/env python3
+"""Shows that the conformance suite can fail, on a random sample of the NIC model's mutants.
+
+cargo-mutants lists the mutants. It would rebuild the whole suite for each, so this builds them all
+into one binary, where MUSLIN_MUTANT picks one. A mutant that does not compile there is left out.
+"""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+TREE = ROOT / "target/mutants/tree"
+BUILD = ROOT / "target/mutants/build"
+# What watches the NIC, steers it or describes it, and is no part of it.
+NOT_THE_NIC = ["checker/**", "trace/**", "fault/**", "profile/**", "digest.rs", "observe.rs"]
+NOT_THE_NIC += ["gpu.rs", "rng.rs", "queue_pair/stall.rs"]
+# A profile, a seed and a filter. With no filter, a run ends with the last of the verbs groups.
+RUNS = [
+    ("strict", 0, ""),
+    ("rxe", 0, ""),
+    ("./infiniband.toml", 1, ""),
+    ("fixtures/profiles/small.toml", 2, ""),
+    ("typical", 3, ""),
+    ("strict", 4, "gpu/"),
+    ("strict", 5, "collective/"),
+]
+# For a mutant that spins or allocates without end. Time is the CPU's, so load catches nothing.
+LIMITS = ["prlimit", "--cpu=3", f"--data={8 << 30}", "--core=0"]
+# The command is slow to optimise. The model keeps the checks that it has under `cargo test`.
+SETTINGS = ["muslin-cli.opt-level=0", "muslin-fabric.opt-level=1"]
+SETTINGS += ["muslin-fabric.overflow-checks=true", "muslin-fabric.debug-assertions=true"]
+SWITCH = """
+fn mutant() -> usize {
+    static CHOSEN: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
+    *CHOSEN.get_or_init(|| std::env::var("MUSLIN_MUTANT").unwrap().parse().unwrap())
+}
+"""
+
+
+@dataclass(frozen=True)
+class Mutant:
+    number: int
+    name: str
+    file: str
+    body: tuple[int, int]
+    """Where its function's body is in the file."""
+    mutated_body: str
+
+
+def listed() -> list[Mutant]:
+    """The mutants that lie in a function."""
+    command = ["cargo", "mutants", "--list", "--json", "--package", "muslin-fabric"]
+    command += [f"--exclude=fabric/src/{pattern}" for pattern in NOT_THE_NIC]
+    entries = json.loads(subprocess.check_output(command, cwd=ROOT))
+    return [mutant(n, entry) for n, entry in enumerate(entries, 1) if entry["function"]]
+
+
+def mutant(number: int, entry: dict[str, Any]) -> Mutant:
+    text = (ROOT / entry["file"]).read_text()
+    lines = [0, *accumulate(len(line) for line in text.splitlines(keepends=True))]
+
+    def offsets(span: dict[str, dict[str, int]]) -> list[int]:
+        return [lines[end["line"] - 1] + end["column"] - 1 for end in (span["start"], span["end"])]
+
+    (start, end), (cut, resume) = offsets(entry["function"]["span"]), offsets(entry["span"])
+    # rustfmt ends a signature's last line with its brace.
+    start, end = text.index("{\n", start) + 1, end - 1
+    body = text[start:cut] + entry["replacement"] + text[resume:end]
+    return Mutant(number, entry["name"], entry["file"], (start, end), body)
+
+
+def plant(mutants: list[Mutant]) -> dict[tuple[str, int], list[Mutant]]:
+    """Writes the tree, and gives the mutants to blame for an error at each line."""
+    shutil.copytree(ROOT / "fabric/src", TREE / "fabric/src", dirs_exist_ok=True)
+    functions: dict[str, dict[tuple[int, int], list[Mutant]]] = defaultdict(dict)
+    for it in mutants:
+        functions[it.file].setdefault(it.body, []).append(it)
+    blame: dict[tuple[str, int], list[Mutant]] = {}
+    for file, bodies in functions.items():
+        text, done = (ROOT / file).read_text(), 0
+        pieces: list[tuple[str, list[Mutant]]] = []
+        for (start, end), group in sorted(bodies.items()):
+            pieces += [(text[done:start], group), ("match crate::mutant() {", group)]
+            pieces += [(f"{it.number} => {{{it.mutated_body}}}", [it]) for it in group]
+            pieces += [(f"_ => {{{text[start:end]}}}}}", group)]
+            done = end
+        pieces.append((text[done:], []))
+        lines = [(line, blamed) for piece, blamed in pieces for line in piece.split("\n")]
+        blame |= {(file, number): blamed for number, (_, blamed) in enumerate(lines, 1)}
+        (TREE / file).write_text("\n".join(line for line, _ in lines))
+    with (TREE / "fabric/src/lib.rs").open("a") as root:
+        root.write(SWITCH)
+    return blame
+
+
+def build(mutants: list[Mutant]) -> list[Mutant]:
+    """Builds those that compile. An error can hide others, so it takes a few rounds."""
+    command = ["cargo", "build", "--release", "--package=muslin-cli", "--bin=muslin"]
+    command += ["--quiet", "--message-format=json", f"--target-dir={BUILD}"]
+    command += [f"--config=profile.release.package.{setting}" for setting in SETTINGS]
+    while True:
+        blame = plant(mutants)
+        cargo = subprocess.run(command, cwd=TREE, capture_output=True, text=True, check=False)
+        if cargo.returncode == 0:
+            return mutants
+        messages = [json.loads(line).get("message") for line in cargo.stdout.splitlines()]
+        errors = [message for message in messages if message and message["level"] == "error"]
+        spans = [span for error in errors for span in error["spans"] if span["is_primary"]]
+        broken = {it for at in spans for it in blame.get((at["file_name"], at["line_start"]), [])}
+        if not broken:
+            sys.exit("".join(error["rendered"] for error in errors) + cargo.stderr)
+        mutants = [it for it in mutants if it not in broken]
+
+
+def failure(number: int, profile: str, seed: int, only: str) -> str | None:
+    """What first goes wrong in one run with this mutant, or with none for 0."""
+    command = [*LIMITS, str(BUILD / "release/muslin"), "conformance"]
+    command += [f"--profile={profile}", f"--seed={seed}", f"--filter={only}"]
+    environment = os.environ | {"MUSLIN_MUTANT": str(number), "RUST_BACKTRACE": "0"}
+    with subprocess.Popen(
+        command, cwd=TREE, env=environment, stdout=PIPE, stderr=DEVNULL, text=True
+    ) as run:
+        for line in run.stdout or []:
+            verdict, _, case = line.partition(" ")
+            case = case.strip()
+            if verdict == "fail" or (not only and case.startswith("gpu/")):
+                run.kill()
+                return case if verdict == "fail" else None
+    return f"exit status {run.returncode}" if run.returncode else None
+
+
+def catcher(number: int) -> str | None:
+    for profile, seed, only in RUNS:
+        if what := failure(number, profile, seed, only):
+            return f"{what} on {Path(profile).stem}"
+    return None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=150, help="the size of the sample")
+    parser.add_argument("--seed", type=int, default=0, help="picks the sample")
+    arguments = parser.parse_args()
+    if arguments.count < 1:
+        parser.error("--count must be at least 1")
+
+    shutil.copytree(ROOT, TREE, ignore=shutil.ignore_patterns("target", ".git"), dirs_exist_ok=True)
+    (TREE / "infiniband.toml").write_text("version = 1\nchoices.infiniband = true\n")
+    population = build(listed())
+    sample = random.Random(arguments.seed).sample(population, min(arguments.count, len(population)))
+    if what := catcher(0):
+        sys.exit(f"with no mutant, the suite fails: {what}")
+
+    caught = 0
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for it, by in zip(sample, pool.map(catcher, (it.number for it in sample)), strict=True):
+            caught += by is not None
+            outcome = f"caught by {by}" if by else "MISSED"
+            print(f"{it.name}: {outcome}", flush=True)
+    share = caught / len(sample)
+    print(f"Caught {caught} of {len(sample)} ({share:.1%}), drawn from {len(population)}.")
+
+
+if __name__ == "__main__":
+    main()
