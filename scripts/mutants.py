@@ -57,6 +57,13 @@ class Mutant:
     body: tuple[int, int]
     """Where its function's body is in the file."""
     mutated_body: str
+    gives_iterator: bool
+
+    def arm(self, pattern: str, body: str) -> str:
+        """The arms of a `match` need one type, and no two iterators have that."""
+        block = f"{{{body}}}"
+        value = f"Vec::from_iter({block}).into_iter()" if self.gives_iterator else block
+        return f"{pattern} => {value},"
 
 
 def listed() -> list[Mutant]:
@@ -78,7 +85,8 @@ def mutant(number: int, entry: dict[str, Any]) -> Mutant:
     # rustfmt ends a signature's last line with its brace.
     start, end = text.index("{\n", start) + 1, end - 1
     body = text[start:cut] + entry["replacement"] + text[resume:end]
-    return Mutant(number, entry["name"], entry["file"], (start, end), body)
+    gives_iterator = "impl Iterator" in entry["function"]["return_type"]
+    return Mutant(number, entry["name"], entry["file"], (start, end), body, gives_iterator)
 
 
 def plant(mutants: list[Mutant]) -> dict[tuple[str, int], list[Mutant]]:
@@ -93,8 +101,8 @@ def plant(mutants: list[Mutant]) -> dict[tuple[str, int], list[Mutant]]:
         pieces: list[tuple[str, list[Mutant]]] = []
         for (start, end), group in sorted(bodies.items()):
             pieces += [(text[done:start], group), ("match crate::mutant() {", group)]
-            pieces += [(f"{it.number} => {{{it.mutated_body}}}", [it]) for it in group]
-            pieces += [(f"_ => {{{text[start:end]}}}}}", group)]
+            pieces += [(it.arm(str(it.number), it.mutated_body), [it]) for it in group]
+            pieces += [(group[0].arm("_", text[start:end]) + "}", group)]
             done = end
         pieces.append((text[done:], []))
         lines = [(line, blamed) for piece, blamed in pieces for line in piece.split("\n")]

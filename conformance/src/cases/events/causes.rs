@@ -23,6 +23,7 @@ cases!("events":
     drain_raises_none_unless_asked,
     overrun_raises_a_queue_error,
     overrun_is_fatal_to_the_queue_pair,
+    overrun_spares_the_users_of_other_queues,
 );
 
 /// Meets the requester after its failure, and checks the responder's event.
@@ -148,6 +149,17 @@ fn overrun_is_fatal_to_the_queue_pair<B: Backend>(case: Draft<B>) -> Case<B> {
             let end = overruns(rig)?;
             rig.raises(end.subject(), QueuePairFatal)?;
             end.reaches(Error)
+        })
+        .responder(witnesses_overrun)
+}
+
+fn overrun_spares_the_users_of_other_queues<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::ASYNC_EVENT)
+        .requester(|rig| {
+            let other = rig.build().in_state(ReadyToSend)?;
+            overruns(rig)?;
+            rig.raises_nothing(other.subject())?;
+            other.run(other.word_write(0)).map(drop)
         })
         .responder(witnesses_overrun)
 }

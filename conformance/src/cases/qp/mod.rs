@@ -5,10 +5,13 @@ mod attributes;
 mod creation;
 mod drain;
 mod flush;
+mod leftovers;
 mod moves;
 mod posting;
 mod query;
 mod reset;
 mod threads;
 
-groups!(creation, attributes, moves, query, posting, arrivals, drain, flush, reset, threads);
+groups!(
+    creation, attributes, moves, query, posting, arrivals, drain, flush, reset, leftovers, threads
+);

@@ -18,6 +18,7 @@ cases!("rc":
     bad_local_key_wins_over_a_bad_remote_key_on_a_write,
     bad_remote_key_wins_over_a_bad_local_key_on_a_fetch,
     misalignment_wins_over_bad_keys,
+    bad_source_ends_in_its_turn,
 );
 
 const PUSHES: &[Verb] = &[Verb::Send, Verb::Write];
@@ -135,4 +136,21 @@ fn bad_remote_key_wins_over_a_bad_local_key_on_a_fetch<B: Backend>(case: Draft<B
 fn misalignment_wins_over_bad_keys<B: Backend>(case: Draft<B>) -> Case<B> {
     let case = case.citing(source::UNIT_TEST).needs(&[Capability::Atomics]);
     with_two_bad_keys(case, Verb::ATOMICS, 1, RemoteInvalidRequest)
+}
+
+fn bad_source_ends_in_its_turn<B: Backend>(case: Draft<B>) -> Case<B> {
+    served(case.citing(source::UNIT_TEST), |end| {
+        let forbidden = Flaw::UnknownKey.prepare(end)?;
+        let read = |n: u64| SendRequest::read(end.entry(8 * n as usize, 8), end.remote(0)).id(n);
+        let bad = SendRequest::write(forbidden.entry, end.remote(0)).id(3);
+        let chain = [end.word_write(0), end.word_write(1), read(2), bad, end.word_write(4)];
+        end.queue_pair.post_send_chain(&chain.map(SendRequest::signaled))?;
+        each(0..5, |id| {
+            let completion = end.rig.next_completion(&end.sends)?;
+            equal("the id", completion.id(), id)?;
+            // Soft-RoCE stops at once, and so flushes those before it that are under way.
+            ensure("only those before it succeed", id < 3 || completion.result().is_err())
+        })?;
+        end.reaches(Error)
+    })
 }

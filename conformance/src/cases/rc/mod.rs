@@ -6,6 +6,7 @@ mod connecting;
 mod duplicates;
 mod inline;
 mod local_faults;
+mod mismatches;
 mod not_ready;
 mod one_sided;
 mod ordering;
@@ -20,5 +21,5 @@ mod signalling;
 
 groups! {
     connecting, send, one_sided, atomic, inline, scatter, chains, signalling, ordering, segments,
-    local_faults, remote_faults, receive_faults, not_ready, retries, resending, duplicates,
+    local_faults, remote_faults, receive_faults, not_ready, retries, resending, duplicates, mismatches,
 }

@@ -1,6 +1,6 @@
 //! Writes and reads.
 
-use muslin::{CompletionOpcode, QueuePairState, RemoteAddress, RemoteKey, SendRequest};
+use muslin::{CompletionOpcode, Mtu, QueuePairState, RemoteAddress, RemoteKey, SendRequest};
 
 use crate::kit::*;
 
@@ -13,6 +13,7 @@ cases!("rc":
     one_sided_requests_take_no_receive,
     empty_write_and_read_check_no_remote_key,
     empty_entry_checks_no_local_key,
+    empty_entry_of_a_long_write_checks_no_local_key,
 );
 
 fn write_changes_only_its_target<B: Backend>(case: Draft<B>) -> Case<B> {
@@ -104,4 +105,18 @@ fn empty_entry_checks_no_local_key<B: Backend>(case: Draft<B>) -> Case<B> {
             end.run(verb.request(entry, end.remote(0))).map(drop)
         })
     })
+}
+
+fn empty_entry_of_a_long_write_checks_no_local_key<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::PROVIDERS)
+        .needs(&[Capability::Entries])
+        .requester(|rig| {
+            let end = rig.build().entries().options(|it| it.mtu(Mtu::Bytes256)).connect()?;
+            let mut empty = Flaw::UnknownKey.prepare(&end)?.entry;
+            empty.length = 0;
+            let entries = [end.entry(0, 256), empty, end.entry(256, 300)];
+            end.run(SendRequest::write(&entries, end.remote(0)))?;
+            rig.sync()
+        })
+        .responder(ends_up_with([landed(0, 0, 556)]))
 }

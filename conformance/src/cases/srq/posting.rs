@@ -12,6 +12,7 @@ cases!("srq":
     chain_stops_at_too_many_entries,
     queue_pair_refuses_receives_of_its_own,
     polled_receive_frees_its_slot,
+    every_slot_comes_back_polled_or_not,
     slot_may_be_held_until_its_completion_is_polled,
     threads_may_post_at_once,
 );
@@ -82,5 +83,18 @@ fn threads_may_post_at_once<B: Backend>(case: Draft<B>) -> Case<B> {
             *expected += 1;
             ensure("each thread's receives are taken in its order", id + 1 == *expected)
         })
+    })
+}
+
+fn every_slot_comes_back_polled_or_not<B: Backend>(case: Draft<B>) -> Case<B> {
+    fed(case.citing(source::PROVIDERS), |pool, peer| {
+        let (end, depth) = (peer.connect(pool.build())?, pool.depth()?);
+        pool.post(0..5)?;
+        pool.feeds(peer, &end, 0..3)?;
+        (3..5).try_for_each(|n| peer.sends_word(&end, n, Success))?;
+        peer.rig.linger();
+        peer.rig.take_back(end.queue_pair).destroy()?;
+        pool.post(0..depth)?;
+        refused("a further receive", pool.queue.post_receive(&pool.receive(0)), QueueFull).map(drop)
     })
 }

@@ -27,6 +27,7 @@ cases!("ud":
     handle_for_an_unknown_port_is_refused,
     roce_handle_needs_a_global_route,
     domain_with_a_handle_is_busy,
+    destroyed_handle_frees_its_domain,
 );
 
 /// Sends word `n` to the peer's port.
@@ -224,5 +225,14 @@ fn domain_with_a_handle_is_busy<B: Backend>(case: Draft<B>) -> Case<B> {
         let domain = rig.context.create_protection_domain()?;
         let _handle = domain.create_address_handle(&path)?;
         refused("the destruction", domain.destroy(), ErrorKind::Busy).map(drop)
+    })
+}
+
+fn destroyed_handle_frees_its_domain<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::ALLOC_PD).alone(|rig| {
+        let path = rig.build().ud().in_state(Reset)?.plan.peer.path;
+        let domain = rig.context.create_protection_domain()?;
+        domain.create_address_handle(&path)?.destroy()?;
+        Ok(domain.destroy()?)
     })
 }

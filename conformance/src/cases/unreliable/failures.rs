@@ -16,6 +16,7 @@ cases_of_both! {
     sqe_still_receives,
     sqe_moves_back_to_rts,
     receive_that_is_too_small_fails,
+    receive_with_a_bad_key_fails,
 }
 
 /// Fails a read, which neither type has. Its status is another case's rule.
@@ -100,4 +101,18 @@ fn receive_that_is_too_small_fails<B: Backend>(case: Draft<B>, kind: QueuePairTy
         |link| link.send_word(0).and_then(|()| link.send(SendRequest::send(NO_ENTRIES))),
         |link| link.receive_ends(0, &[LocalLength]),
     )
+}
+
+fn receive_with_a_bad_key_fails<B: Backend>(case: Draft<B>, kind: QueuePairType) -> Case<B> {
+    let prepare = |link: &Link<'_, B>| {
+        let mut entry = link.entry(0, 64);
+        entry.key.0 ^= 0xff;
+        link.post_receive_into(0, &[entry])
+    };
+    // Soft-RoCE counts every bad entry as a malformed request.
+    let check = |link: &Link<'_, B>| {
+        link.receive_ends(0, &[LocalProtection, LocalQpOperation])?;
+        link.is_untouched()
+    };
+    staged(case.citing(source::RXE), kind, prepare, |link| link.send_word(0), check)
 }

@@ -19,6 +19,7 @@ macro_rules! cases_of_both {
 
 mod datagrams;
 mod failures;
+mod headers;
 mod link;
 mod messages;
 mod states;
@@ -27,5 +28,5 @@ mod writes;
 pub(super) fn cases<B: Subject>() -> Vec<Case<B>> {
     let shared =
         |kind| [states::cases(kind), messages::cases(kind), failures::cases(kind)].concat();
-    [shared(UC), writes::cases(), shared(UD), datagrams::cases()].concat()
+    [shared(UC), writes::cases(), shared(UD), datagrams::cases(), headers::cases()].concat()
 }
