@@ -37,7 +37,7 @@ RUNS = [
     ("strict", 5, "collective/"),
 ]
 # For a mutant that spins or allocates without end. Time is the CPU's, so load catches nothing.
-LIMITS = ["prlimit", "--cpu=3", f"--data={8 << 30}", "--core=0"]
+LIMITS = ["prlimit", "--cpu=2", f"--data={8 << 30}", "--core=0"]
 # The command is slow to optimise. The model keeps the checks that it has under `cargo test`.
 SETTINGS = ["muslin-cli.opt-level=0", "muslin-fabric.opt-level=1"]
 SETTINGS += ["muslin-fabric.overflow-checks=true", "muslin-fabric.debug-assertions=true"]

@@ -3,7 +3,9 @@
 use muslin::CompletionStatus::{RemoteAccess, RetryExceeded, Success, WindowBind};
 use muslin::QueuePairState::{Error, ReadyToSend};
 use muslin::QueuePairType::UnreliableConnection;
-use muslin::{Access, Completion, CompletionOpcode, RemoteAddress, RemoteKey, SendRequest};
+use muslin::{
+    Access, BindRequest, Completion, CompletionOpcode, RemoteAddress, RemoteKey, SendRequest,
+};
 
 use super::lender::*;
 use crate::kit::*;
@@ -13,6 +15,7 @@ window_cases! {
     bind_while_bound_revokes_the_old_key: 1,
     another_queue_pair_may_bind_it_again: 1,
     bind_of_length_zero_revokes_it: 1,
+    bind_of_length_zero_needs_no_right_of_the_region: 1,
     invalidation_fails: 1,
     invalidation_revokes_it: 2,
     unreliable_connection_invalidates_it: 2,
@@ -219,5 +222,13 @@ fn message_on_another_queue_pair_cannot_revoke_it<B: Backend>(case: Typed<B>) ->
         let address = it.bind()?;
         cannot_be_revoked(peer, &peer.connect(it.sibling())?, address.key)?;
         shows(peer, &it.end, address, AT)
+    })
+}
+
+fn bind_of_length_zero_needs_no_right_of_the_region<B: Backend>(case: Typed<B>) -> Case<B> {
+    case.alone(source::RXE, |it| {
+        it.bind()?;
+        let region = it.end.domain.register(8, Access::empty())?;
+        it.binds(&it.end, &BindRequest::new(&region, 0, 0, READ_WRITE).signaled()).map(drop)
     })
 }

@@ -16,6 +16,7 @@ cases!("rc":
     target_in_another_domain_is_an_access_error,
     region_without_the_permission_is_an_access_error,
     long_request_past_the_end_is_an_access_error,
+    write_behind_a_refused_read_does_not_run,
     write_with_immediate_to_a_bad_target_is_an_access_error,
     write_with_immediate_to_a_bad_target_fails_its_receive,
     queue_pair_without_the_permission_is_an_invalid_request,
@@ -187,4 +188,16 @@ fn reads_beyond_the_peers_depth_succeed_or_are_invalid<B: Backend>(case: Draft<B
             Ok(())
         })
         .responder(|rig| serves_reads(rig, 1).map(drop))
+}
+
+fn write_behind_a_refused_read_does_not_run<B: Backend>(case: Draft<B>) -> Case<B> {
+    harmless(case.citing(source::RXE), |end| {
+        // The first read keeps the responder busy, so the write is there before the refusal leaves.
+        let good = SendRequest::read(end.entry(0, LENGTH), end.remote(0));
+        let bad = SendRequest::read(end.entry(0, 8), end.remote(LENGTH)).id(1);
+        let write = SendRequest::write(end.entry(0, 8), end.remote(16)).id(2);
+        end.queue_pair.post_send_chain(&[good, bad, write])?;
+        end.send_ends(1, RemoteAccess)?;
+        end.send_ends(2, Flushed)
+    })
 }

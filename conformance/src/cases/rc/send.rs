@@ -1,7 +1,10 @@
 //! Sends, receives and immediates.
 
+use muslin::QueuePairState::ReadyToSend;
+use muslin::backend::Inspect;
 use muslin::{CompletionOpcode, SendRequest};
 
+use crate::case::Subject;
 use crate::kit::*;
 
 cases!("rc":
@@ -11,6 +14,7 @@ cases!("rc":
     receives_are_taken_in_posting_order,
     empty_send_takes_a_receive,
     send_carries_any_immediate,
+    immediate_is_handed_over_in_network_order,
     write_with_immediate_lands_at_its_target,
     write_with_immediate_reports_the_bytes_written,
     immediate_alone_needs_no_memory,
@@ -167,4 +171,20 @@ fn ping_pong_echoes_each_message<B: Backend>(case: Draft<B>) -> Case<B> {
                 end.run(end.word_send(0)).map(drop)
             })
         })
+}
+
+fn immediate_is_handed_over_in_network_order<B: Subject>(case: Draft<B>) -> Case<B> {
+    // `IBV_WR_RDMA_WRITE_WITH_IMM` and `IBV_WR_SEND_WITH_IMM`.
+    const OPCODES: [(Verb, u32); 2] = [(Verb::WriteWithImmediate, 1), (Verb::SendWithImmediate, 3)];
+    case.citing(source::POST_SEND).alone(|rig| {
+        let end = rig.build().in_state(ReadyToSend)?;
+        each(OPCODES, |(verb, opcode)| {
+            end.post_receive(0, 8, 8)?;
+            let request = verb.request(end.entry(0, 8), end.remote(8)).signaled();
+            let handed = end.queue_pair.post_and_inspect(&[request])?;
+            let fields = handed.iter().map(|it| (it.opcode, it.imm_data.to_ne_bytes())).collect();
+            equal("the work request", fields, vec![(opcode, IMMEDIATE.to_be_bytes())])?;
+            end.sent(0).map(drop)
+        })
+    })
 }
