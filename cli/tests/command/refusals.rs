@@ -49,6 +49,25 @@ fn two_arguments_may_not_name_one_file() {
 }
 
 #[test]
+fn the_profile_in_use_is_not_overwritten() {
+    let folder = tempfile::tempdir().unwrap();
+    let profile = "version = 1 # edited by hand";
+    fs::write(folder.path().join("nic.toml"), profile).unwrap();
+    for flag in ["--json", "--save-profile"] {
+        let mut command = muslin(&format!("conformance --profile nic.toml {flag} ./nic.toml"));
+        refuses(command.current_dir(&folder), "another argument names the same file");
+        assert_eq!(fs::read_to_string(folder.path().join("nic.toml")).unwrap(), profile);
+    }
+}
+
+#[test]
+fn an_address_needs_a_port() {
+    for flag in ["--listen", "--connect"] {
+        refuses(&mut muslin(&format!("conformance {flag} 127.0.0.1")), "a host and a port");
+    }
+}
+
+#[test]
 fn a_run_that_cannot_start_leaves_an_earlier_report_alone() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, "earlier").unwrap();

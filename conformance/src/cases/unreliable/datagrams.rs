@@ -26,7 +26,7 @@ cases!("ud":
     handle_of_another_context_is_refused,
     handle_for_an_unknown_port_is_refused,
     roce_handle_needs_a_global_route,
-    domain_with_a_handle_is_busy,
+    domain_with_a_handle_may_be_busy,
     destroyed_handle_frees_its_domain,
 );
 
@@ -219,12 +219,14 @@ fn roce_handle_needs_a_global_route<B: Backend>(case: Draft<B>) -> Case<B> {
     })
 }
 
-fn domain_with_a_handle_is_busy<B: Backend>(case: Draft<B>) -> Case<B> {
+fn domain_with_a_handle_may_be_busy<B: Backend>(case: Draft<B>) -> Case<B> {
     case.citing(source::UNIT_TEST).alone(|rig| {
         let path = rig.build().ud().in_state(Reset)?.plan.peer.path;
         let domain = rig.context.create_protection_domain()?;
         let _handle = domain.create_address_handle(&path)?;
-        refused("the destruction", domain.destroy(), ErrorKind::Busy).map(drop)
+        // On InfiniBand the mlx5 provider makes a handle without telling the kernel.
+        rig.may_refuse("destroying a domain with a handle", domain.destroy(), ErrorKind::Busy)
+            .map(drop)
     })
 }
 

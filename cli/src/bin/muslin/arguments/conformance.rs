@@ -51,11 +51,11 @@ pub(crate) struct Conformance {
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
     pub(crate) time_limit: Option<u32>,
     /// Play the responders for one peer that has the token in MUSLIN_TOKEN
-    #[arg(long, value_name = "HOST:PORT", help_heading = "Two machines",
+    #[arg(long, value_name = "HOST:PORT", help_heading = "Two machines", value_parser = with_port,
         conflicts_with_all = ["connect", "deviations"])]
     pub(crate) listen: Option<String>,
     /// Run the cases with the listener there, presenting the token in MUSLIN_TOKEN
-    #[arg(long, value_name = "HOST:PORT", help_heading = "Two machines")]
+    #[arg(long, value_name = "HOST:PORT", help_heading = "Two machines", value_parser = with_port)]
     pub(crate) connect: Option<String>,
     /// Be the worker of the run that has these arguments, on this device
     #[arg(long, hide = true)]
@@ -84,6 +84,12 @@ pub(crate) fn find_profile(name: &str) -> Result<Profile> {
         None if Path::new(name).exists() => Ok(Profile::load(name)?),
         None => bail!("there is no such file, and the names are {}", Profile::NAMES.join(", ")),
     }
+}
+
+fn with_port(address: &str) -> Result<String> {
+    let port = address.rsplit_once(':').map(|(_, port)| port.parse::<u16>());
+    ensure!(matches!(port, Some(Ok(_))), "it needs a host and a port, such as 192.0.2.2:7470");
+    Ok(address.into())
 }
 
 impl Conformance {
@@ -115,6 +121,11 @@ impl Conformance {
             Some((flag, _)) => bail!("{flag} is for the simulator; it needs `--backend sim`"),
             None => Ok(self.backend),
         }
+    }
+
+    pub(crate) fn profile_file(&self) -> Option<PathBuf> {
+        let name = self.simulator.profile.as_ref()?.name();
+        (!Profile::NAMES.contains(&name)).then(|| name.into())
     }
 
     pub(crate) fn time_limit(&self) -> Duration {

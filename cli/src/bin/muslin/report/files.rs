@@ -24,12 +24,16 @@ impl<'a> Files<'a> {
         let wanted =
             formats.into_iter().filter_map(|(path, format)| Some((path.as_ref()?, format)));
         let files = Vec::from_iter(wanted);
+        let inputs = [&arguments.deviations, &arguments.kernels, &arguments.profile_file()];
+        let inputs = || inputs.into_iter().flatten();
+        if let Some(path) = &arguments.save_profile {
+            ensure_distinct(path, inputs())?;
+        }
         for (index, (path, _)) in files.iter().enumerate() {
             let opened = File::options().append(true).create(true).open(path);
             opened.with_context(|| cannot_write(path))?;
             let others = files[..index].iter().map(|&(other, _)| other);
-            let named = [&arguments.deviations, &arguments.kernels, &arguments.save_profile];
-            ensure_distinct(path, others.chain(named.into_iter().flatten()))?;
+            ensure_distinct(path, others.chain(inputs()).chain(&arguments.save_profile))?;
         }
         Ok(Self(files))
     }
@@ -57,8 +61,8 @@ pub(super) fn ensure_distinct<'a>(
     let file = output.canonicalize().ok().filter(|path| path.is_file());
     ensure!(
         file.is_none() || others.into_iter().all(|other| other.canonicalize().ok() != file),
-        "{}: another argument names the same file",
-        cannot_write(output)
+        "cannot write to {}: another argument names the same file",
+        output.display()
     );
     Ok(())
 }

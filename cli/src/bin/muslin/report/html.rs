@@ -8,7 +8,8 @@ use super::outline::{self, COLUMNS, Standing};
 
 pub(super) fn report(report: &Report) -> String {
     let peer = report.peer.as_ref().map(|peer| format!(" and {}", peer.device.name));
-    let title = format!("Conformance of {}{}", report.device.name, peer.unwrap_or_default());
+    let kind = if report.profile.is_some() { "simulated " } else { "" };
+    let title = format!("Conformance of {kind}{}{}", report.device.name, peer.unwrap_or_default());
     let body = html! {
         p class={ "banner " (Standing::of(report).word().to_lowercase()) } {
             (outline::conclusion(report))
