@@ -6,7 +6,7 @@
 use std::fmt;
 
 use anyhow::{Context, Result, anyhow};
-use muslin_conformance::{CaseReport, DeviceChoice, Runner, Stage, Subject, all};
+use muslin_conformance::{CaseReport, DeviceChoice, Runner, Stage, Subject, Verdict, all};
 use muslin_sim::{Profile, SimHost};
 use toml::{Table, Value};
 
@@ -33,11 +33,12 @@ impl Likeness {
         Ok(Self { profile, compared: 0, misses: Vec::new() })
     }
 
-    /// Turns on the departures that explain how `seen` ended.
+    /// Turns on the departures that explain how `seen` ended. A skip shows nothing of the device.
     pub fn fit(&mut self, seen: &[CaseReport]) -> Result<()> {
         let cases = all::<SimHost>();
         let seen = seen.iter().filter(|report| !LAYERED_GROUPS.contains(&report.group()));
         let pairs: Vec<_> = seen
+            .filter(|report| report.result != Verdict::Skip)
             .filter_map(|report| {
                 Some((cases.iter().find(|case| case.name == report.name)?, report))
             })

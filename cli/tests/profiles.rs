@@ -39,8 +39,19 @@ fn tables(text: impl ToString) -> Table {
 
 #[test]
 fn rxe_gives_exactly_the_listed_deviations() {
+    gives_the_deviations_of_soft_roce(&Profile::named("rxe").unwrap());
+}
+
+/// The file is as `--save-profile` wrote it on Soft-RoCE, in version 1 of the format.
+#[test]
+fn a_profile_saved_from_soft_roce_gives_them_too() {
+    gives_the_deviations_of_soft_roce(&fixture("v1-saved-from-rxe"));
+}
+
+#[track_caller]
+fn gives_the_deviations_of_soft_roce(profile: &Profile) {
     let allowed = [Verdict::Pass, Verdict::Deviation, Verdict::Differs, Verdict::Skip];
-    let reports = gives_only(&Profile::named("rxe").unwrap(), &allowed);
+    let reports = gives_only(profile, &allowed);
     let listed = tables(include_str!("../../fixtures/deviations/rxe.toml"));
     let deviating = reports.iter().filter(|report| report.result == Verdict::Deviation);
     assert_eq!(deviating.count(), listed["deviation"].as_array().unwrap().len());

@@ -7,7 +7,7 @@ use std::io;
 use muslin::backend::{AttributeMask, RawCompletion};
 use muslin::{
     Access, CompletionOpcode, CompletionStatus, Errno, EventKind, GidType, Mtu, PortState,
-    QueuePairState, TransportType,
+    QueuePairState, QueuePairType, TransportType, WindowType,
 };
 use muslin_real::sys::{self, *};
 
@@ -66,8 +66,10 @@ fn completions_have_the_numbers_of_the_header() {
         IBV_WC_TM_RNDV_INCOMPLETE);
     assert_rows!(CompletionOpcode, ibv_wc_opcode:
         IBV_WC_SEND IBV_WC_RDMA_WRITE IBV_WC_RDMA_READ IBV_WC_COMP_SWAP IBV_WC_FETCH_ADD
-        IBV_WC_RECV IBV_WC_RECV_RDMA_WITH_IMM);
+        IBV_WC_BIND_MW IBV_WC_LOCAL_INV IBV_WC_RECV IBV_WC_RECV_RDMA_WITH_IMM);
     assert_eq!(RawCompletion::WITH_IMM, ibv_wc_flags::IBV_WC_WITH_IMM.0);
+    assert_eq!(RawCompletion::WITH_INV, ibv_wc_flags::IBV_WC_WITH_INV.0);
+    assert_eq!(RawCompletion::GRH, ibv_wc_flags::IBV_WC_GRH.0);
 }
 
 #[test]
@@ -97,13 +99,16 @@ fn devices_and_ports_have_the_numbers_of_the_header() {
 fn queue_pairs_have_the_numbers_of_the_header() {
     assert_rows!(QueuePairState, ibv_qp_state:
         IBV_QPS_RESET IBV_QPS_INIT IBV_QPS_RTR IBV_QPS_RTS IBV_QPS_SQD IBV_QPS_SQE IBV_QPS_ERR);
+    assert_rows!(QueuePairType, ibv_qp_type: IBV_QPT_RC IBV_QPT_UC IBV_QPT_UD);
+    assert_rows!(WindowType, ibv_mw_type: IBV_MW_TYPE_1 IBV_MW_TYPE_2);
 }
 
 /// Asserts that the flags are these constants, which have the same names after `$prefix`.
 macro_rules! assert_flags {
     ($flags:ident, $prefix:literal, $module:ident: $($name:ident)+) => {
         let named = $flags::all().iter_names();
-        let flags: Vec<_> = named.map(|(name, flag)| ([$prefix, name].concat(), flag.bits())).collect();
+        let in_header = |name: &str| [$prefix, &name.replace("WINDOW", "MW")].concat();
+        let flags: Vec<_> = named.map(|(name, flag)| (in_header(name), flag.bits())).collect();
         assert_eq!(flags, [$((stringify!($name).to_owned(), $module::$name.0)),+]);
     };
 }
@@ -112,7 +117,7 @@ macro_rules! assert_flags {
 fn flags_have_the_bits_of_the_header() {
     assert_flags!(Access, "IBV_ACCESS_", ibv_access_flags:
         IBV_ACCESS_LOCAL_WRITE IBV_ACCESS_REMOTE_WRITE IBV_ACCESS_REMOTE_READ
-        IBV_ACCESS_REMOTE_ATOMIC IBV_ACCESS_RELAXED_ORDERING);
+        IBV_ACCESS_REMOTE_ATOMIC IBV_ACCESS_MW_BIND IBV_ACCESS_RELAXED_ORDERING);
     assert_flags!(AttributeMask, "IBV_QP_", ibv_qp_attr_mask:
         IBV_QP_STATE IBV_QP_CUR_STATE IBV_QP_EN_SQD_ASYNC_NOTIFY IBV_QP_ACCESS_FLAGS
         IBV_QP_PKEY_INDEX IBV_QP_PORT IBV_QP_QKEY IBV_QP_AV IBV_QP_PATH_MTU IBV_QP_TIMEOUT

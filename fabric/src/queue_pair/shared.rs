@@ -102,7 +102,9 @@ impl Fabric {
         let hardware = &mut self.hardware;
         let (shared, entries) = (&mut hardware.shared_queues[queue], request.entries());
         require(entries.len() <= shared.attributes.max_sge as usize)?;
-        require_room(shared.slots_used as usize, shared.attributes.max_wr)?;
+        let frees_early = hardware.profile.departures.frees_receive_slots_early;
+        let used = if frees_early { shared.waiting.len() } else { shared.slots_used as usize };
+        require_room(used, shared.attributes.max_wr)?;
         shared.slots_used += 1;
         shared.waiting.push_back(ReceiveWork::new(request));
         let turned_away = std::mem::take(&mut shared.turned_away);
