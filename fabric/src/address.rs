@@ -38,7 +38,7 @@ impl NicId {
     }
 
     /// 0, which reaches nothing, once the subnet is full.
-    pub(crate) fn lid(self) -> u16 {
+    pub fn lid(self) -> u16 {
         self.serial().try_into().ok().filter(|lid| *lid <= LID_MAX).unwrap_or(0)
     }
 

@@ -68,6 +68,11 @@ impl Agenda {
         self.entries.push(Entry { time: time.max(self.now), order: self.pushed, event });
     }
 
+    /// Takes packets off the wire.
+    pub(crate) fn recall(&mut self, is_recalled: impl Fn(&Packet) -> bool) {
+        self.entries.retain(|entry| !matches!(&entry.event, Event::Arrive(it) if is_recalled(it)));
+    }
+
     pub(crate) fn pop(&mut self) -> Option<Event> {
         let entry = self.entries.pop()?;
         self.now = entry.time;

@@ -47,6 +47,14 @@ pub(crate) struct Entry {
     pub(crate) tag: Tag,
 }
 
+/// An entry that is still in its queue.
+#[derive(Clone, Copy)]
+pub struct Unpolled {
+    pub completion: RawCompletion,
+    pub queue_pair: QueuePairId,
+    pub slot: Slot,
+}
+
 impl Fabric {
     pub fn create_channel(&mut self, context: ContextId) -> Result<ChannelId, Errno> {
         self.hardware
@@ -62,6 +70,10 @@ impl Fabric {
 
     pub fn take_completion_event(&mut self, channel: ChannelId) -> Option<CompletionQueueId> {
         self.hardware.channels[channel].events.pop_front()
+    }
+
+    pub fn waiting_completion_events(&self, channel: ChannelId) -> usize {
+        self.hardware.channels[channel].events.len()
     }
 
     /// Gives the queue, what events call it, and its capacity.
@@ -105,6 +117,17 @@ impl Fabric {
         Ok((id, name, capacity))
     }
 
+    /// Gives the new capacity. It cannot be less than the queue holds.
+    pub fn resize_queue(&mut self, id: QueueId, size: u32) -> Result<u32, Errno> {
+        let hardware = &mut self.hardware;
+        let (queue, limit) = (&mut hardware.queues[id], hardware.profile.limits.max_cqe);
+        require((1..=limit).contains(&size) && queue.entries.len() <= size as usize)?;
+        let capacity = hardware.profile.queue_size(size, limit);
+        queue.capacity = capacity;
+        hardware.observe(Observation::QueueResized { id, capacity });
+        Ok(capacity)
+    }
+
     pub fn destroy_queue(&mut self, id: QueueId) -> Result<(), Errno> {
         let hardware = &mut self.hardware;
         let queue = hardware.queues.get(id).ok_or(Errno::ENOENT)?;
@@ -125,6 +148,23 @@ impl Fabric {
         let queues =
             self.hardware.queues.values().filter(move |queue| queue.channel == Some(channel));
         queues.map(|queue| (queue.name, queue.entries.len())).filter(|(_, count)| *count > 0)
+    }
+
+    /// What polling would give after the first `skipped`, for a driver that keeps a copy.
+    pub fn peek(
+        &self,
+        id: QueueId,
+        skipped: usize,
+    ) -> Result<impl ExactSizeIterator<Item = Unpolled>, Errno> {
+        let CompletionQueue { entries, overrun: false, .. } = &self.hardware.queues[id] else {
+            return Err(Errno::EOVERFLOW);
+        };
+        let rest = entries.range(skipped.min(entries.len())..);
+        Ok(rest.map(|&Entry { completion, queue_pair, slot, .. }| Unpolled {
+            completion,
+            queue_pair,
+            slot,
+        }))
     }
 
     /// Arming for any completion overrides arming for solicited ones, in either order.

@@ -148,6 +148,10 @@ impl Fabric {
         self.hardware.contexts[context].events.pop_front()
     }
 
+    pub fn waiting_events(&self, context: ContextId) -> usize {
+        self.hardware.contexts[context].events.len()
+    }
+
     pub fn create_domain(&mut self, context: ContextId) -> Result<DomainId, Errno> {
         let hardware = &mut self.hardware;
         let nic = hardware.contexts[context].nic;

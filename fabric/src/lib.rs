@@ -9,6 +9,7 @@
 
 mod address;
 mod agenda;
+mod caller;
 mod checker;
 mod completion;
 mod device;
@@ -32,19 +33,20 @@ mod wire;
 use slotmap::SlotMap;
 
 pub use address::NicId;
-pub use checker::{Finding, Knowledge, Place, Rule};
-pub use completion::{ChannelId, QueueId};
+pub use caller::{Caller, KernelThread, Site, Verb};
+pub use checker::{Finding, Knowledge, Place, Rule, SourceWatch, Tampering};
+pub use completion::{ChannelId, QueueId, Unpolled};
 pub use device::{ContextId, DomainId};
 pub use fault::{
     Census, ControlCall, Fault, Health, Mishap, Outage, PacketChoice, PacketKind, Start,
-    StoredFault,
+    StoredFault, parse_plan,
 };
 pub use hardware::Notice;
-pub use memory::{Dma, DmaFault};
-pub use observe::{Caller, Discard, KernelThread, Span, Touch};
+pub use memory::{Dma, DmaFault, Sweep};
+pub use observe::{Discard, Span, Touch};
 pub use path::AddressHandleId;
 pub use profile::Profile;
-pub use queue_pair::{BindSpec, QueuePairId, QueuePairSpec, SharedQueueId, Stall};
+pub use queue_pair::{BindSpec, QueuePairId, QueuePairSpec, SharedQueueId, Slot, Stall};
 pub use rng::{Rng, Stream};
 pub use time::Time;
 pub use trace::{Record, Trace, What};

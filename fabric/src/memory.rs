@@ -18,6 +18,28 @@ use crate::{ControlCall, DomainId, Fabric, Grant, NicId, Notice, QueuePairId, Sp
 pub trait Dma {
     fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), DmaFault>;
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), DmaFault>;
+
+    /// Reads one packet's bytes. Memory that is slow to reach may fetch the rest of the sweep now.
+    #[inline]
+    fn read_packet(&self, offset: u64, into: &mut [u8], _: Sweep) -> Result<(), DmaFault> {
+        self.read(offset, into)
+    }
+
+    /// Writes bytes that are not the first of their message, so that they may land together with
+    /// those before them.
+    #[inline]
+    fn write_more(&self, offset: u64, bytes: &[u8]) -> Result<(), DmaFault> {
+        self.write(offset, bytes)
+    }
+}
+
+/// The reading of one message, or of one entry of it, from start to end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sweep {
+    /// A queue pair has one sweep at a time for its own requests, and one for its peer's reads.
+    pub by: (QueuePairId, bool),
+    /// How many bytes are left, those being read included.
+    pub rest: u32,
 }
 
 /// The memory cannot be reached: the key does not allow it, or the bytes are gone.
@@ -101,6 +123,17 @@ impl View<'_> {
 
     pub(crate) fn write(&self, bytes: &[u8]) -> Result<(), DmaFault> {
         self.region.memory.write(self.offset, bytes)
+    }
+
+    pub(crate) fn read_packet(&self, into: &mut [u8], sweep: Sweep) -> Result<(), DmaFault> {
+        self.region.memory.read_packet(self.offset, into, sweep)
+    }
+
+    fn write_piece(&self, bytes: &[u8], piece: Piece<'_>) -> Result<(), DmaFault> {
+        match piece.offset {
+            0 => self.write(bytes),
+            _ => self.region.memory.write_more(self.offset, bytes),
+        }
     }
 
     pub(crate) fn skip(&self, bytes: u32) -> Self {
@@ -306,7 +339,7 @@ impl Hardware {
         bytes: &[u8],
     ) -> Result<(), DmaFault> {
         let view = self.remote(scope, extent, access)?;
-        view.write(bytes)?;
+        view.write_piece(bytes, piece)?;
         let span = view.span(scope.nic, extent.length);
         self.placed(scope, span, piece);
         Ok(())
@@ -333,7 +366,8 @@ impl Hardware {
         into: &mut [u8],
     ) -> Result<(), DmaFault> {
         for_each_piece(entries, offset, into.len(), |entry, skip, range| {
-            self.local(scope, entry, skip, Access::empty())?.read(&mut into[range])
+            let sweep = Sweep { by: (scope.queue_pair, false), rest: entry.length - skip };
+            self.local(scope, entry, skip, Access::empty())?.read_packet(&mut into[range], sweep)
         })
     }
 
@@ -347,7 +381,7 @@ impl Hardware {
     ) -> Result<(), DmaFault> {
         for_each_piece(entries, piece.offset, bytes.len(), |entry, skip, range| {
             let view = self.local(scope, entry, skip, Access::LOCAL_WRITE)?;
-            view.write(&bytes[range.clone()])?;
+            view.write_piece(&bytes[range.clone()], piece)?;
             let (address, length) = (entry.address + u64::from(skip), range.len() as u64);
             let span = Span { nic: scope.nic, key: entry.key.0, address, length };
             self.placed(scope, span, Piece { offset: piece.offset + range.start as u32, ..piece });

@@ -1,9 +1,5 @@
 //! The one stream of what happens in a fabric, and those who watch it. They never change the run.
 
-use std::fmt;
-use std::num::NonZeroU32;
-use std::panic::Location;
-
 use muslin::backend::RawCompletion;
 use muslin::{
     Access, AsyncEvent, CompletionQueueId, CompletionStatus, Errno, LocalKey, QueuePairNumber,
@@ -17,54 +13,7 @@ use crate::hardware::Hardware;
 use crate::packet::Packet;
 use crate::queue_pair::SendWork;
 use crate::trace::{Record, Recorder, Trace, What};
-use crate::{Fabric, Fault, Grant, NicId, QueueId, QueuePairId, QueuePairSpec, SharedQueueId};
-
-/// A thread of a program, at one of its lines.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Caller {
-    pub host: NicId,
-    /// 0 is the host's own function.
-    pub thread: u32,
-    pub in_kernel: Option<KernelThread>,
-    pub site: &'static Location<'static>,
-    /// A destructor does not know its line, so `site` is the last call before it.
-    pub in_drop: bool,
-}
-
-/// A thread's place in its grid. It is one word, since every call copies a [`Caller`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct KernelThread(NonZeroU32);
-
-impl KernelThread {
-    /// Both must be below 2¹⁵.
-    pub fn new(block: u32, thread: u32) -> Self {
-        Self(NonZeroU32::MIN | block << 16 | thread << 1)
-    }
-}
-
-impl fmt::Display for KernelThread {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "block {} thread {}", self.0.get() >> 16, self.0.get() as u16 >> 1)
-    }
-}
-
-impl Caller {
-    /// What follows its host's name, unless it runs the host's own function.
-    pub fn thread_name(&self) -> Option<String> {
-        match self.in_kernel {
-            Some(thread) => Some(thread.to_string()),
-            None => (self.thread > 0).then(|| format!("thread {}", self.thread)),
-        }
-    }
-}
-
-/// Prints the place in the source.
-impl fmt::Display for Caller {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lead = if self.in_drop { "a drop after " } else { "" };
-        write!(f, "{lead}{}:{}", self.site.file(), self.site.line())
-    }
-}
+use crate::{Caller, Fabric, Fault, Grant, NicId, QueueId, QueuePairId, QueuePairSpec, SharedQueueId};
 
 /// A queue pair, as observers know it.
 #[derive(Clone, Copy)]
@@ -142,6 +91,10 @@ pub(crate) enum Observation<'a> {
     QueueCreated {
         id: QueueId,
         name: CompletionQueueId,
+        capacity: u32,
+    },
+    QueueResized {
+        id: QueueId,
         capacity: u32,
     },
     QueueDestroyed(QueueId),

@@ -42,9 +42,13 @@ impl fmt::Display for Place {
 
 impl Finding {
     pub(crate) fn new(finding: &muslin_fabric::Finding, hosts: &[impl AsRef<str>]) -> Self {
+        let place = |place: &muslin_fabric::Place| match place.caller.site {
+            muslin_fabric::Site::Source(site) => Some(Place(site)),
+            muslin_fabric::Site::Verb(_) => None,
+        };
         Self {
             rule: finding.rule,
-            places: finding.places.iter().map(|place| Place(place.caller.site)).collect(),
+            places: finding.places.iter().filter_map(place).collect(),
             report: finding.describe(hosts).to_string(),
         }
     }

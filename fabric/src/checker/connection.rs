@@ -91,7 +91,9 @@ impl Checker {
         connection.readied += 1;
         let (Life { pair, serial, .. }, readied) = (&*connection.life, connection.readied);
         let (number, serial) = (pair.number, *serial);
-        self.knowledge.learn(serial, Fact::Readied, readied);
+        if !self.is_outside {
+            self.knowledge.learn(serial, Fact::Readied, readied);
+        }
 
         let Some(peer_id) = peer else { return };
         let peer = &mut self.connections[peer_id];
@@ -167,6 +169,7 @@ impl Checker {
         let Some(peer) = setup.peer.and_then(|peer| self.connections.get(peer)) else { return };
         let (serial, number) = (peer.life.serial, peer.life.pair.number);
         match (setup.answered.filter(|(answerer, _)| *answerer == serial), peer.state) {
+            (Some(_), _) if self.is_outside => {}
             (Some((_, readied)), _) if self.knowledge.has(serial, Fact::Readied, readied) => {}
             (Some(_), _) => {
                 let aimed_by = peer.setup.aimed_by;

@@ -9,6 +9,7 @@ use muslin::{CompletionStatus, LocalKey};
 
 use super::claim::{Claim, Role};
 use super::knowledge::Fact;
+use super::shadow::Shadow;
 use super::{Checker, Finding, Rule};
 use crate::memory::Order;
 use crate::{Caller, NicId, QueuePairId};
@@ -18,6 +19,7 @@ pub(super) struct Suspicion {
     by: Caller,
     claim: Claim,
     range: Range<u64>,
+    is_doubtful: bool,
 }
 
 impl Suspicion {
@@ -35,9 +37,22 @@ impl Suspicion {
         let whose = if self.claim.is_local() { "a" } else { "a peer's" };
         let (key, kind) = (self.key, self.claim.request.kind());
         let message = format!("lkey={key} is deregistered while {whose} {kind} may still need it");
-        self.claim
-            .cite(Finding::new(Rule::DeregisteredInFlight, message).at(self.by, "deregisters"))
+        let finding = Finding::new(Rule::DeregisteredInFlight, message).at(self.by, "deregisters");
+        self.claim.cite(finding.doubtful_if(self.is_doubtful))
     }
+}
+
+/// One for each direction of a queue pair is enough to name the mistake.
+fn keep(suspicions: &mut Vec<Suspicion>, new: Suspicion) {
+    let is_alike = |old: &Suspicion| {
+        old.is_about(new.claim.through.pair.id) && old.claim.is_local() == new.claim.is_local()
+    };
+    match suspicions.iter().position(is_alike) {
+        Some(old) if new.is_doubtful && !suspicions[old].is_doubtful => return,
+        Some(old) => drop(suspicions.remove(old)),
+        None => {}
+    }
+    suspicions.push(new);
 }
 
 impl Checker {
@@ -45,6 +60,12 @@ impl Checker {
         let Some(shadow) = self.regions.remove(&(nic, key.0 >> 8)) else { return };
         let Some(by) = caller.filter(|_| !self.findings.muted) else { return };
         shadow.deregistered_by.set(caller);
+        if !self.is_outside {
+            self.suspect_by_knowledge(by, &shadow);
+        }
+    }
+
+    fn suspect_by_knowledge(&mut self, by: Caller, shadow: &Shadow) {
         // The last owner of an `Arc` may rely on what the others knew, and the checker cannot see
         // that. Nor can it see what racy reads have shown. Then only what has happened counts.
         let goes_by_events = by.in_drop || shadow.has_racy_reads;
@@ -57,11 +78,24 @@ impl Checker {
                 _ => !goes_by_events || (request.is_outstanding() && claim.is_arriving()),
             };
             if is_in_flight && !claim.is_over(&self.knowledge, &range, Order::Plain) {
-                // One for each direction of a queue pair is enough to name the mistake.
-                self.suspicions.retain(|old| {
-                    !old.is_about(claim.through.pair.id) || old.claim.is_local() != claim.is_local()
-                });
-                self.suspicions.push(Suspicion { key, by, claim: claim.clone(), range });
+                let (key, claim) = (shadow.key, claim.clone());
+                keep(&mut self.suspicions, Suspicion { key, by, claim, range, is_doubtful: false });
+            }
+        }
+    }
+
+    /// A program cannot know of what has yet to happen. Of what has, it may know by any means.
+    pub(super) fn suspect_by_events(&mut self, by: Caller, nic: NicId, key: LocalKey) {
+        let Some(shadow) = self.regions.get(&(nic, key.0 >> 8)) else { return };
+        for (range, claim) in shadow.claims(&shadow.extent) {
+            let request = &claim.request;
+            let is_under_way = request.is_outstanding() && claim.is_arriving();
+            let is_unpolled = claim.is_local() && request.signaled && !request.progress.reaped.get();
+            // A process that is shutting down need not care what its peer still wants.
+            let is_own = request.caller.is_some_and(|poster| poster.thread == by.thread);
+            if is_under_way || is_unpolled {
+                let (claim, is_doubtful) = (claim.clone(), !(is_under_way && is_own));
+                keep(&mut self.suspicions, Suspicion { key, by, claim, range, is_doubtful });
             }
         }
     }
@@ -73,7 +107,7 @@ impl Checker {
             let knowledge = self.knowledge.clone();
             self.confirm_suspicions(|Suspicion { by, claim, range, .. }| {
                 let has_ended = claim.request.is_known(Fact::Completed, &knowledge);
-                by.host == caller.host
+                (by.host == caller.host || by.is_outside())
                     && (has_ended || claim.is_over(&knowledge, range, Order::Plain))
             });
         }

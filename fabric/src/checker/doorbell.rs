@@ -19,6 +19,7 @@ impl Checker {
         let (life, sends) = (Rc::clone(&connection.life), &mut connection.sends);
         let operation = Operation::Write(RemoteAddress::default());
         let request = Rc::new(Request {
+            id: 0,
             counter: counter_of(life.pair.nic, operation, source.as_slice()),
             life,
             sequence: sends.posted + sends.held.len() as u64 + 1,

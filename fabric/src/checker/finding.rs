@@ -93,6 +93,8 @@ pub struct Finding {
     pub message: String,
     /// The call at fault comes first.
     pub places: Vec<Place>,
+    /// Whether the program may be right after all, by means that cannot be seen from outside.
+    pub is_doubtful: bool,
 }
 
 /// A line of the program, and its part in a finding.
@@ -105,7 +107,12 @@ pub struct Place {
 
 impl Finding {
     pub fn new(rule: Rule, message: impl Into<String>) -> Self {
-        Self { rule, message: message.into(), places: Vec::new() }
+        Self { rule, message: message.into(), places: Vec::new(), is_doubtful: false }
+    }
+
+    #[must_use]
+    pub(super) fn doubtful_if(self, is_doubtful: bool) -> Self {
+        Self { is_doubtful, ..self }
     }
 
     #[must_use]
@@ -123,17 +130,25 @@ impl Finding {
                 if let Some(thread) = caller.thread_name() {
                     write!(f, " {thread}")?;
                 }
-                let joint = if caller.in_drop { "in" } else { "at" };
+                let joint = if caller.in_drop || caller.is_outside() { "in" } else { "at" };
                 writeln!(f, " {role} {joint} {caller}")?;
             }
             write!(f, "  fix: {}", self.fix())
         })
     }
 
-    /// A kernel has other means than a host: counters, requests and barriers.
+    /// A kernel has other means than a host, and a C program has other names for them.
     pub fn fix(&self) -> &'static str {
         let in_kernel = self.places.iter().any(|place| place.caller.in_kernel.is_some());
+        let is_outside = self.places.iter().any(|place| place.caller.is_outside());
         match self.rule {
+            Rule::MissingFence if is_outside => {
+                "set IBV_SEND_FENCE on the later request, or poll the earlier one's completion \
+                 before you post it"
+            }
+            Rule::ReadTooEarly if is_outside => {
+                "poll the earlier request's completion before you post the later one"
+            }
             Rule::BufferReused if in_kernel => {
                 "`InProgress` is not done: wait for the put's request before you store, with a \
                  barrier if another thread waits; or give each put its own buffer"
@@ -154,7 +169,7 @@ impl Finding {
     /// Whether it is the same mistake, made again or by another host.
     fn repeats(&self, other: &Self) -> bool {
         let site = |place: &Place| place.caller.site;
-        self.rule == other.rule && self.places.iter().map(site).eq(other.places.iter().map(site))
+        (self.rule, self.is_doubtful) == (other.rule, other.is_doubtful) && self.places.iter().map(site).eq(other.places.iter().map(site))
     }
 }
 
@@ -172,13 +187,22 @@ impl Findings {
     /// `describe` is not called for a rule that is off, which may be broken in a hot loop.
     #[cold]
     pub(super) fn add(&mut self, rule: Rule, describe: impl FnOnce() -> Finding) {
-        if self.muted || self.allowed.contains(&rule) || self.found.len() == FINDINGS_MAX {
+        if self.muted || self.allowed.contains(&rule) || self.is_full(false) {
             return;
         }
         let finding = describe();
-        if !self.found.iter().any(|earlier| finding.repeats(earlier)) {
+        if !self.is_full(finding.is_doubtful) && !self.found.iter().any(|it| finding.repeats(it)) {
             self.found.push(finding);
         }
+    }
+
+    /// Doubtful findings have a limit of their own, so that they crowd out no other.
+    fn is_full(&self, doubtful: bool) -> bool {
+        self.found.iter().filter(|finding| finding.is_doubtful == doubtful).count() == FINDINGS_MAX
+    }
+
+    pub(super) fn all(&self) -> &[Finding] {
+        &self.found
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -13,6 +13,7 @@ mod flags;
 mod kernels;
 mod knowledge;
 mod memory;
+mod outside;
 mod queues;
 mod ranges;
 mod receives;
@@ -43,12 +44,17 @@ use windows::Opening;
 
 pub use finding::{Finding, Place, Rule};
 pub use knowledge::Knowledge;
+pub use outside::{SourceWatch, Tampering};
 pub(crate) use request::Tag;
 
 #[derive(Default)]
 pub(crate) struct Checker {
     places_in_order: bool,
     places_late: bool,
+    /// Whether the programs are seen only through their verbs. `outside` has what that changes.
+    is_outside: bool,
+    /// For the request that is about to be posted.
+    next_watch: Option<Box<dyn SourceWatch>>,
     /// Whether a kernel may be at work. Plain verbs pay for none of its rules.
     has_gpu_memory: bool,
     /// That of the thread which is running.
@@ -108,6 +114,8 @@ impl Checker {
             Observation::QueueCreated { id, name, capacity } => {
                 self.queues.insert(id, Queue::new(name, capacity, caller));
             }
+            Observation::QueueResized { id, capacity } => self.queues[id].capacity = capacity,
+            Observation::Sent { packet, .. } if self.is_outside => self.on_sent(packet),
             Observation::QueueDestroyed(id) => drop(self.queues.remove(id)),
             Observation::Overrun(id) => self.on_overrun(id),
             Observation::Created { pair, spec } => {
@@ -192,6 +200,9 @@ impl Checker {
         if let Some(caller) = caller {
             self.review_suspicions(caller);
         }
+        if self.is_outside {
+            self.knowledge = Knowledge::default();
+        }
     }
 
     fn report_unreceived(&mut self, id: QueuePairId, peer: QueuePairId) {
@@ -204,7 +215,7 @@ impl Checker {
             let (kind, number) = (request.kind(), peer.life.pair.number);
             let message =
                 format!("a {kind} waits for ever for the peer to post a receive on qp={number}");
-            let finding = Finding::new(Rule::ReceiverNotReady, message);
+            let finding = Finding::new(Rule::ReceiverNotReady, message).doubtful_if(self.is_outside);
             finding.at(request.caller, request.role()).at(peer.setup.aimed_by, "connects")
         });
     }
@@ -314,6 +325,10 @@ impl Fabric {
 
     pub fn has_findings(&self) -> bool {
         self.hardware.observers.checker.as_ref().is_some_and(|checker| !checker.findings.is_empty())
+    }
+
+    pub fn findings(&self) -> &[Finding] {
+        self.hardware.observers.checker.as_ref().map_or(&[], |checker| checker.findings.all())
     }
 
     /// Hands over the findings so far.

@@ -8,7 +8,7 @@ use crate::{Caller, QueueId};
 
 pub(super) struct Queue {
     name: CompletionQueueId,
-    capacity: u32,
+    pub(super) capacity: u32,
     created_by: Option<Caller>,
     /// Signalled sends, and receives with a message on its way, that have not been polled. All of
     /// them may complete at once.

@@ -158,6 +158,7 @@ impl Checker {
                 );
                 let finding = Finding::new(Rule::ReceiverNotReady, message);
                 finding
+                    .doubtful_if(self.is_outside)
                     .at(request.caller, request.role())
                     .at(connection.setup.aimed_by, "moves to RTR")
             });

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::connection::Life;
 use super::knowledge::{Fact, Knowledge, Stamp};
+use super::outside::Watch;
 use super::windows::Opening;
 use crate::memory::Order;
 use crate::packet::Service;
@@ -37,6 +38,7 @@ impl fmt::Debug for Tag {
 pub(super) struct Request {
     /// Its queue pair.
     pub(super) life: Rc<Life>,
+    pub(super) id: u64,
     /// Counts from 1, and goes on across resets.
     pub(super) sequence: u64,
     pub(super) service: Service,
@@ -67,6 +69,8 @@ pub(super) struct Progress {
     /// What its success teaches: all that was released where it fetched, or known where its
     /// receive was posted.
     pub(super) answer: RefCell<Knowledge>,
+    /// Set until the NIC has read the whole source once.
+    pub(super) watch: Cell<Option<Box<Watch>>>,
     witnesses: RefCell<SmallVec<[Witness; 1]>>,
 }
 
@@ -76,6 +80,10 @@ type Witness = (Stamp, Range<u64>);
 impl Request {
     pub(super) fn is_reliable(&self) -> bool {
         self.service == Service::Reliable
+    }
+
+    pub(super) fn is_outside(&self) -> bool {
+        self.caller.is_some_and(|caller| caller.is_outside())
     }
 
     pub(super) fn is_atomic(&self) -> bool {
@@ -136,6 +144,7 @@ impl Request {
     pub(super) fn has_fetched(&self, knowledge: &Knowledge, bytes: &Range<u64>) -> bool {
         self.is_known(Fact::Completed, knowledge)
             || self.is_known(Fact::Fetched, knowledge)
+            || (self.progress.reaped.get() && self.is_outside())
             || self.is_witnessed(knowledge, bytes)
     }
 
@@ -170,6 +179,10 @@ impl Request {
 
     /// Its part in a finding.
     pub(super) fn role(&self) -> String {
-        format!("posts the {} on qp={}", self.kind(), self.life.pair.number)
+        let (kind, number) = (self.kind(), self.life.pair.number);
+        match self.is_outside() {
+            true => format!("posts the {kind} with wr_id={:#x} on qp={number}", self.id),
+            false => format!("posts the {kind} on qp={number}"),
+        }
     }
 }

@@ -8,6 +8,7 @@ use muslin::{CompletionStatus, Operation, QueuePairState, RemoteAddress, RemoteK
 
 use super::claim::{Claim, Role};
 use super::knowledge::{Fact, Knowledge};
+use super::outside::Watch;
 use super::request::{Progress, Request, Tag};
 use super::{Checker, Finding, Rule};
 use crate::packet::Service;
@@ -67,6 +68,7 @@ impl Checker {
         let counter = counter_of(life.pair.nic, work.operation, work.entries());
         Tag(Some(Rc::new(Request {
             life,
+            id: work.id,
             sequence: sends.posted,
             service: sends.service,
             operation: work.operation,
@@ -80,6 +82,9 @@ impl Checker {
     }
 
     pub(super) fn on_posted(&mut self, id: QueuePairId, work: &SendWork, request: &Rc<Request>) {
+        if let Some(watch) = self.next_watch.take() {
+            request.progress.watch.set(Some(Watch::new(watch)));
+        }
         let connection = &mut self.connections[id];
         connection.sends.unreaped.push_back(Rc::clone(request));
         let (queue, state, partner) =
@@ -253,7 +258,9 @@ fn overtaking(rule: Rule, request: &Request, fetch: &Request, harm: (&str, &str)
     let (later, earlier) = (request.kind(), fetch.kind());
     let place = if rule == Rule::MissingFence { "ahead of it" } else { "on another queue pair" };
     let message = format!("a {later} may {} before the {earlier} {place} has {}", harm.0, harm.1);
-    Finding::new(rule, message).at(request.caller, request.role()).at(fetch.caller, fetch.role())
+    // A program may have seen the bytes land, by spinning on them.
+    let finding = Finding::new(rule, message).doubtful_if(fetch.is_outside() && !fetch.is_outstanding());
+    finding.at(request.caller, request.role()).at(fetch.caller, fetch.role())
 }
 
 /// The source of a write of one word.

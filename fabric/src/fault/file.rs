@@ -15,7 +15,7 @@ pub struct StoredFault(pub Fault<String>);
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Kind {
+pub(super) enum Kind {
     #[default]
     Drop,
     Delay,
@@ -35,28 +35,31 @@ enum Kind {
 /// The keys of all kinds. Reading takes those that the kind needs, and refuses any that are left.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Table {
-    kind: Kind,
-    host: Option<String>,
-    from: Option<String>,
-    to: Option<String>,
-    call: Option<ControlCall>,
-    nth: Option<NonZeroU32>,
-    errno: Option<String>,
-    per_million: Option<u32>,
-    by: Option<Serde<Duration>>,
-    at: Option<Serde<Duration>>,
-    lasting: Option<Serde<Duration>>,
-    packet: Option<PacketTable>,
+pub(super) struct Table {
+    pub(super) kind: Kind,
+    pub(super) host: Option<String>,
+    pub(super) from: Option<String>,
+    pub(super) to: Option<String>,
+    pub(super) call: Option<ControlCall>,
+    pub(super) nth: Option<NonZeroU32>,
+    pub(super) errno: Option<String>,
+    pub(super) per_million: Option<u32>,
+    pub(super) percent: Option<f64>,
+    pub(super) by: Option<Serde<Duration>>,
+    pub(super) at: Option<Serde<Duration>>,
+    pub(super) after_packets: Option<u32>,
+    pub(super) lasting: Option<Serde<Duration>>,
+    pub(super) packet: Option<PacketTable>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct PacketTable {
-    kind: PacketKind,
-    nth: NonZeroU32,
-    from: Option<String>,
-    to: Option<String>,
+pub(super) struct PacketTable {
+    #[serde(default)]
+    pub(super) kind: PacketKind,
+    pub(super) nth: NonZeroU32,
+    pub(super) from: Option<String>,
+    pub(super) to: Option<String>,
 }
 
 impl From<PacketChoice<String>> for PacketTable {
@@ -146,10 +149,7 @@ impl Table {
                 let (host, call, nth) = (need!(self.host), need!(self.call), need!(self.nth).get());
                 return Ok(Fault::Call { host, call, nth, errno: errno(&need!(self.errno))? });
             }
-            Kind::Loss => match need!(self.per_million) {
-                per_million @ ..=1_000_000 => Outage::Loss { per_million },
-                _ => return Err("`per_million` is over a million".into()),
-            },
+            Kind::Loss => Outage::Loss { per_million: self.take_chance()? },
             Kind::Partition | Kind::OneWayPartition => Outage::Partition {
                 from: need!(self.from),
                 to: need!(self.to),
@@ -161,12 +161,27 @@ impl Table {
             Kind::Crash => Outage::CrashedHost(need!(self.host)),
             Kind::FatalDevice => Outage::FatalDevice(need!(self.host)),
         };
-        let start = match (self.at.take(), self.packet.take()) {
-            (Some(time), None) => Start::At(*time),
-            (None, Some(packet)) => Start::On(packet.into()),
-            _ => return Err("this fault needs either `at` or `packet`".into()),
+        let start = match (self.at.take(), self.packet.take(), self.after_packets.take()) {
+            (Some(time), None, None) => Start::At(*time),
+            (None, Some(packet), None) => Start::On(packet.into()),
+            (None, None, Some(count)) => {
+                let nth = count.saturating_add(1);
+                Start::On(PacketChoice { kind: PacketKind::Any, from: None, to: None, nth })
+            }
+            _ => return Err("this fault needs either `at` or `packet` or `after_packets`".into()),
         };
         Ok(Fault::Outage { outage, start, lasting: self.lasting.take().map(Serde::into_inner) })
+    }
+
+    /// In parts per million.
+    fn take_chance(&mut self) -> Result<u32, &'static str> {
+        match (self.percent.take(), self.per_million.take()) {
+            (Some(percent @ 0.0001..=100.0), None) => Ok((percent * 1e4).round() as u32),
+            (Some(_), None) => Err("`percent` must be from 0.0001 to 100"),
+            (None, Some(per_million @ ..=1_000_000)) => Ok(per_million),
+            (None, Some(_)) => Err("`per_million` is over a million"),
+            _ => Err("this fault needs either `percent` or `per_million`"),
+        }
     }
 
     fn take_lateness(&mut self, late: fn(Duration) -> Mishap) -> Result<Fault<String>, String> {
@@ -184,7 +199,7 @@ impl Table {
                 None$(.or(self.$key.as_ref().map(|_| stringify!($key))))+
             };
         }
-        first_of!(host, from, to, call, nth, errno, per_million, by, at, lasting, packet)
+        first_of!(host, from, to, call, nth, errno, per_million, percent, by, at, after_packets, lasting, packet)
     }
 }
 

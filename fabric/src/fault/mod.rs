@@ -3,6 +3,7 @@
 mod census;
 mod engine;
 mod file;
+mod plan;
 mod words;
 
 use std::time::Duration;
@@ -14,6 +15,7 @@ pub use census::Census;
 pub(crate) use engine::Faults;
 pub use engine::Health;
 pub use file::StoredFault;
+pub use plan::parse_plan;
 
 /// One entry of a fault plan. `H` is how it names a host.
 ///
@@ -37,9 +39,10 @@ pub struct PacketChoice<H> {
     pub nth: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PacketKind {
+    #[default]
     Any,
     Send,
     Write,

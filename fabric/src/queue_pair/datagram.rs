@@ -51,20 +51,21 @@ impl Sender {
 }
 
 impl Fabric {
-    /// `handle` is that of the request's destination.
+    /// The request's own destination is not looked at.
     pub fn post_datagram(
         &mut self,
         id: QueuePairId,
         request: &SendRequest<'_>,
         handle: AddressHandleId,
+        queue_pair: QueuePairNumber,
+        qkey: u32,
     ) -> Result<(), Errno> {
-        let destination = request.destination.ok_or(Errno::EINVAL)?;
         let target = Target {
             id: handle,
             handle: self.hardware.address_handles[handle],
             // The header has 24 bits for it, as for a sequence number.
-            queue_pair: QueuePairNumber(destination.queue_pair.0 & psn::MASK),
-            qkey: destination.qkey,
+            queue_pair: QueuePairNumber(queue_pair.0 & psn::MASK),
+            qkey,
         };
         self.post_with(id, request, Some(Box::new(Extra::Datagram(target))))
     }

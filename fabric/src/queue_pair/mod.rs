@@ -41,7 +41,7 @@ use crate::device::{Domain, require, require_room};
 use crate::hardware::Hardware;
 use crate::memory::{Scope, take_free_number};
 use crate::observe::{Observation, Pair};
-use crate::packet::{Packet, Service};
+use crate::packet::{Body, Packet, Service, Syndrome};
 use crate::wire::Flow;
 use crate::{ContextId, ControlCall, DomainId, Fabric, NicId, QueueId, Rng, Stream};
 
@@ -49,7 +49,8 @@ pub use local::BindSpec;
 pub(crate) use shared::SharedQueue;
 pub use shared::SharedQueueId;
 pub use stall::Stall;
-pub(crate) use work::{SendWork, Slot, Source};
+pub use work::Slot;
+pub(crate) use work::{SendWork, Source};
 
 slotmap::new_key_type! {
     pub struct QueuePairId;
@@ -177,6 +178,19 @@ impl Fabric {
             hardware.shared_queues[queue].users -= 1;
         }
         Ok(())
+    }
+
+    /// Destroys a queue pair whose process has died. Its memory went first, so the NIC may have
+    /// refused a request that it should have left unanswered.
+    pub fn abandon_queue_pair(&mut self, id: QueuePairId) {
+        if let Some(peer) = self.peer_of(id).filter(|peer| self.peer_of(*peer) == Some(id)) {
+            let Pair { nic, number, .. } = self.queue_pairs[peer].pair();
+            self.hardware.agenda.recall(|packet| {
+                matches!(packet.body, Body::Acknowledge(Syndrome::AccessError))
+                    && (packet.destination.nic, packet.queue_pair) == (nic, number.0)
+            });
+        }
+        self.destroy_queue_pair(id).expect("it was there to ask for its peer");
     }
 
     pub fn query_queue_pair(&self, id: QueuePairId) -> QueuePairAttributes {

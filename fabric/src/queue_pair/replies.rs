@@ -9,8 +9,8 @@ use crate::checker::Tag;
 use crate::hardware::Hardware;
 use crate::observe::Observation;
 use crate::packet::{Body, Extent, Part, Syndrome};
-use crate::psn;
 use crate::wire::serialization;
+use crate::{Sweep, psn};
 
 /// How long the memory behind a read or an atomic takes to answer.
 const FETCH_NS: u64 = 100;
@@ -124,7 +124,8 @@ impl QueuePair {
         if length > 0 {
             // The region may have been deregistered since the request was checked.
             let read = hardware.remote(self.scope, rest, Access::REMOTE_READ).and_then(|view| {
-                view.read(packet.resize(length as usize))?;
+                let sweep = Sweep { by: (self.id, true), rest: rest.length };
+                view.read_packet(packet.resize(length as usize), sweep)?;
                 Ok(view.span(self.scope.nic, length))
             });
             let Ok(span) = read else {

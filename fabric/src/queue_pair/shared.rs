@@ -87,6 +87,11 @@ impl Fabric {
         self.hardware.shared_queues[id].attributes
     }
 
+    /// How many of its receives have not had their completion polled.
+    pub fn uncovered_shared(&self, id: SharedQueueId) -> u64 {
+        self.hardware.shared_queues[id].slots_used.into()
+    }
+
     pub fn arm_shared_queue(&mut self, id: SharedQueueId, limit: u32) -> Result<(), Errno> {
         let attributes = &mut self.hardware.shared_queues[id].attributes;
         require(limit <= attributes.max_wr)?;

@@ -34,7 +34,7 @@ pub(super) struct WorkQueue<W> {
 
 /// The value of a work queue's `reaped` once a completion has been polled.
 #[derive(Clone, Copy)]
-pub(crate) enum Slot {
+pub enum Slot {
     Send(u64),
     Receive(u64),
     /// The completion has outlived its work queue.
@@ -127,9 +127,14 @@ impl<W> WorkQueue<W> {
         self.finished - self.reaped
     }
 
-    fn require_slot(&self, depth: u32, frees_early: bool) -> Result<(), Errno> {
-        let unpolled = if frees_early { 0 } else { self.unreaped() };
-        if self.pending.len() as u64 + unpolled < u64::from(depth) {
+    /// How many requests have been posted, and not been covered by a polled completion.
+    fn uncovered(&self) -> u64 {
+        self.pending.len() as u64 + self.unreaped()
+    }
+
+    fn require_slots(&self, count: u64, depth: u32, frees_early: bool) -> Result<(), Errno> {
+        let used = if frees_early { self.pending.len() as u64 } else { self.uncovered() };
+        if used + count <= u64::from(depth) {
             Ok(())
         } else {
             Err(Errno::ENOMEM)
@@ -195,12 +200,10 @@ impl Fabric {
         request: &SendRequest<'_>,
         extra: Option<Box<Extra>>,
     ) -> Result<(), Errno> {
-        use QueuePairState::{Error, ReadyToSend, SendQueueDrain, SendQueueError};
         let queue_pair = &mut self.queue_pairs[id];
         let sizes = &queue_pair.spec.capabilities;
         let departures = &self.hardware.profile.departures;
-        let is_ready =
-            matches!(queue_pair.state, ReadyToSend | SendQueueDrain | SendQueueError | Error);
+        let is_ready = queue_pair.takes_sends();
         require(is_ready || departures.queues_refused_sends)?;
         require(send_is_expressible(request))?;
         let (source, length) = match request.payload() {
@@ -221,7 +224,7 @@ impl Fabric {
             }
             _ => length,
         };
-        queue_pair.sends.require_slot(sizes.max_send_wr, departures.frees_send_slots_early)?;
+        queue_pair.sends.require_slots(1, sizes.max_send_wr, departures.frees_send_slots_early)?;
         let mut work = SendWork {
             id: request.id,
             operation: request.operation,
@@ -245,6 +248,23 @@ impl Fabric {
         Ok(())
     }
 
+    /// Checks that `count` sends can be posted, for a batch that goes whole or not at all.
+    pub fn admit_sends(&mut self, id: QueuePairId, count: u32) -> Result<(), Errno> {
+        let queue_pair = &self.queue_pairs[id];
+        require(queue_pair.takes_sends())?;
+        let depth = queue_pair.spec.capabilities.max_send_wr;
+        let frees_early = self.hardware.profile.departures.frees_send_slots_early;
+        queue_pair.sends.require_slots(count.into(), depth, frees_early).inspect_err(|&errno| {
+            self.hardware.observe(Observation::SendRefused { pair: queue_pair.pair(), errno });
+        })
+    }
+
+    /// How many sends, and how many receives, no polled completion has covered.
+    pub fn uncovered(&self, id: QueuePairId) -> (u64, u64) {
+        let QueuePair { sends, receives, .. } = &self.queue_pairs[id];
+        (sends.uncovered(), receives.uncovered())
+    }
+
     pub fn post_receive(
         &mut self,
         id: QueuePairId,
@@ -255,7 +275,7 @@ impl Fabric {
         require(queue_pair.state != QueuePairState::Reset)?;
         require(entries.len() <= sizes.max_recv_sge as usize)?;
         let frees_early = self.hardware.profile.departures.frees_receive_slots_early;
-        queue_pair.receives.require_slot(sizes.max_recv_wr, frees_early)?;
+        queue_pair.receives.require_slots(1, sizes.max_recv_wr, frees_early)?;
         let pair = queue_pair.pair();
         self.hardware.observe(Observation::PostedReceive { pair, id: request.id, entries });
         queue_pair.receives.pending.push_back(ReceiveWork::new(request));
@@ -299,6 +319,12 @@ fn copy_of(entries: &[Sge]) -> SmallVec<[Sge; 1]> {
 }
 
 impl QueuePair {
+    #[inline]
+    fn takes_sends(&self) -> bool {
+        use QueuePairState::{Error, ReadyToSend, SendQueueDrain, SendQueueError};
+        matches!(self.state, ReadyToSend | SendQueueDrain | SendQueueError | Error)
+    }
+
     #[inline]
     pub(crate) fn reap(&mut self, hardware: &mut Hardware, slot: Slot) {
         match slot {
@@ -413,10 +439,7 @@ impl QueuePair {
         if self.receives.reaped < self.receives.finished {
             hardware.purge(self.spec.receive_completions, self.id);
         }
-        self.free_shared_slots(
-            hardware,
-            self.receives.pending.len() as u64 + self.receives.unreaped(),
-        );
+        self.free_shared_slots(hardware, self.receives.uncovered());
         (self.sends, self.receives) = Default::default();
     }
 

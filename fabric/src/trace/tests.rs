@@ -26,7 +26,7 @@ impl Script {
             host: NicId(0),
             thread: 0,
             in_kernel: None,
-            site: Location::caller(),
+            site: crate::Site::Source(Location::caller()),
             in_drop: false,
         };
         self.add(Some(caller), what);

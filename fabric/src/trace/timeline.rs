@@ -3,7 +3,7 @@
 use super::rows::{Kind, Row};
 use super::words::one_line;
 use super::{Trace, What};
-use crate::{Caller, Time};
+use crate::{Caller, Site, Time};
 
 /// One long event must not push every source out of sight.
 const EVENT_WIDTH_MAX: usize = 80;
@@ -62,10 +62,11 @@ impl Trace {
 
     fn thread_name(&self, caller: Caller) -> String {
         let host = self.host_name(caller.host);
-        match (caller.in_kernel, caller.thread) {
-            (Some(thread), _) => format!("{host} {thread}"),
-            (None, 0) => host,
-            (None, thread) => format!("{host}/{thread}"),
+        match (caller.site, caller.in_kernel, caller.thread) {
+            (Site::Verb(verb), ..) => format!("{host} {}", one_line(&verb.process, PATH_MAX)),
+            (_, Some(thread), _) => format!("{host} {thread}"),
+            (_, None, 0) => host,
+            (_, None, thread) => format!("{host}/{thread}"),
         }
     }
 

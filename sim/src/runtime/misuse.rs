@@ -56,7 +56,8 @@ impl State {
         let Place { host, thread, site } = place;
         let host = NicId(host);
         let thread = if thread == self.hosts[host.index()].main_thread { 0 } else { thread };
-        let ended = Caller { host, thread, in_kernel: None, site, in_drop: false };
+        let source = muslin_fabric::Site::Source(site);
+        let ended = Caller { host, thread, in_kernel: None, site: source, in_drop: false };
         self.thread_at(place).map_or(ended, |thread| thread.caller(site))
     }
 

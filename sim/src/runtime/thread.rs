@@ -101,7 +101,7 @@ impl Thread {
             host: self.host,
             thread: if self.is_main { 0 } else { self.number },
             in_kernel: self.in_kernel,
-            site,
+            site: muslin_fabric::Site::Source(site),
             in_drop: false,
         }
     }

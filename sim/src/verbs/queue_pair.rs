@@ -100,8 +100,10 @@ impl QueuePair {
             None => datagram_refused(index),
         };
         self.post_fitting(requests, fits, explain, |fabric, id, request| {
-            let handle = handle(request).ok_or(Errno::EINVAL)?;
-            fabric.post_datagram(id, request, handle).map(|()| posted(fabric, id))
+            let (handle, to) = handle(request).zip(request.destination).ok_or(Errno::EINVAL)?;
+            fabric.post_datagram(id, request, handle, to.queue_pair, to.qkey)?;
+            posted(fabric, id);
+            Ok(())
         })
     }
 

@@ -11,7 +11,7 @@ use super::rows::{Kind, Row};
 use super::timeline::{microseconds, source};
 use super::words::one_line;
 use super::{Trace, What};
-use crate::{Caller, Finding, Place, Time};
+use crate::{Caller, Site, Finding, Place, Time};
 use excerpt::Item;
 use lanes::Lanes;
 
@@ -175,12 +175,16 @@ fn pause(before: Option<&Row<'_>>, row: &Row<'_>) -> Markup {
 
 /// The file's name and the line. Pointing at it shows the whole path.
 fn place(caller: Caller) -> Markup {
-    let file = caller.site.file().rsplit(['/', '\\']).next().unwrap_or_default();
     html! {
         cite title=(source(caller)) {
             @if let Some(thread) = caller.thread_name() { (thread) ", " }
             @if caller.in_drop { "a drop after " }
-            (file) ":" (caller.site.line())
+            @match caller.site {
+                Site::Source(site) => {
+                    (site.file().rsplit(['/', '\\']).next().unwrap_or_default()) ":" (site.line())
+                }
+                Site::Verb(verb) => (verb.name),
+            }
         }
     }
 }

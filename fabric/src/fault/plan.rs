@@ -1,0 +1,132 @@
+//! A fault plan as people write it for `muslin run`. Its hosts are devices, and it may leave out
+//! what is obvious.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::file::{Kind, Table};
+use super::{Fault, StoredFault};
+use crate::NicId;
+
+const VERSION: u32 = 1;
+
+#[derive(Deserialize)]
+struct Heading {
+    version: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Plan {
+    #[serde(rename = "version")]
+    _version: u32,
+    #[serde(default)]
+    fault: Vec<Spanned<Table>>,
+}
+
+/// `devices` has the name of each NIC. An error says where in `text` the mistake is.
+pub fn parse_plan(text: &str, devices: &[String]) -> Result<Vec<Fault<NicId>>, String> {
+    let explain = |error: toml::de::Error| error.to_string().trim_end().to_owned();
+    match toml::from_str::<Heading>(text).map_err(explain)?.version {
+        Some(VERSION) => {}
+        Some(other) => return Err(format!("it has version {other}, and muslin reads {VERSION}")),
+        None => return Err(format!("it must start with `version = {VERSION}`")),
+    }
+    let plan: Plan = toml::from_str(text).map_err(explain)?;
+    let faults = plan.fault.into_iter().map(|table| {
+        let line = 1 + text[..table.span().start].matches('\n').count();
+        fault(table.into_inner(), devices).map_err(|why| format!("the fault at line {line}: {why}"))
+    });
+    faults.collect()
+}
+
+fn fault(mut table: Table, devices: &[String]) -> Result<Fault<NicId>, String> {
+    fill_in(&mut table, devices)?;
+    StoredFault::try_from(table)?.0.rename(|name| {
+        let index = devices.iter().position(|device| device == name);
+        index.map(|index| NicId(index as u32)).ok_or_else(|| {
+            format!("no device is called {name:?}: this run has {}", devices.join(", "))
+        })
+    })
+}
+
+fn fill_in(table: &mut Table, devices: &[String]) -> Result<(), &'static str> {
+    let only = |name: &mut Option<String>| {
+        if let [device] = devices {
+            name.get_or_insert_with(|| device.clone());
+        }
+    };
+    match table.kind {
+        Kind::Drop | Kind::Delay | Kind::Reorder | Kind::Duplicate => return Ok(()),
+        Kind::PausedHost => return Err("a plan cannot pause a process: send it SIGSTOP"),
+        Kind::Crash => return Err("a plan cannot crash a process: send it SIGKILL"),
+        Kind::FailCall => {
+            only(&mut table.host);
+            table.errno.get_or_insert_with(|| "ENOMEM".into());
+            return Ok(());
+        }
+        Kind::Loss => {}
+        Kind::Partition | Kind::OneWayPartition => [&mut table.from, &mut table.to].into_iter().for_each(only),
+        Kind::PortDown | Kind::StalledNic | Kind::FatalDevice => only(&mut table.host),
+    }
+    if table.packet.is_none() && table.after_packets.is_none() {
+        table.at.get_or_insert(Duration::ZERO.into());
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(faults: &str, nics: usize) -> Result<Vec<String>, String> {
+        let devices: Vec<_> = (0..nics).map(|index| format!("muslin{index}")).collect();
+        let faults = parse_plan(&format!("version = 1\n{faults}"), &devices)?;
+        let name = |nic: &NicId| Ok::<_, String>(&devices[nic.index()]);
+        faults.iter().map(|fault| Ok(fault.rename(name)?.to_string())).collect()
+    }
+
+    #[test]
+    fn a_plan_of_version_1_opens_whole() {
+        let file = include_str!("../../../fixtures/plans/v1.toml");
+        assert_eq!(
+            parse(file.split_once("version = 1").unwrap().1, 1).unwrap(),
+            [
+                "fail the 3rd registration on muslin0 with ENOMEM",
+                "cut the link between muslin0 and muslin0 at the 101st packet",
+                "lose 1% of packets at 0ns",
+                "drop the 2nd ACK",
+                "delay the 7th packet, and those behind it, by 5ms",
+                "take down the port of muslin0 at 2s, for 100ms",
+            ]
+        );
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_line() {
+        for (fault, nics, wanted) in [
+            ("kind = 'los'", 1, "line 4"),
+            ("kind = 'loss'\npercnt = 1", 1, "unknown field `percnt`"),
+            ("kind = 'loss'", 1, "line 3: this fault needs either `percent` or"),
+            ("kind = 'loss'\npercent = 101", 1, "from 0.0001 to 100"),
+            ("kind = 'loss'\npercent = nan", 1, "from 0.0001 to 100"),
+            ("kind = 'loss'\npercent = 1\nnth = 2", 1, "cannot have `nth`"),
+            ("kind = 'port-down'", 2, "needs `host`"),
+            ("kind = 'port-down'\nhost = 'mlx5_0'", 2, "this run has muslin0, muslin1"),
+            ("kind = 'port-down'\nat = '1s'\nafter_packets = 3", 1, "either `at` or"),
+            ("kind = 'crash'", 1, "SIGKILL"),
+        ] {
+            let error = parse(&format!("\n[[fault]]\n{fault}"), nics).unwrap_err();
+            assert!(error.contains(wanted), "{fault}: {error}");
+        }
+    }
+
+    #[test]
+    fn another_version_is_refused_before_its_keys_are_read() {
+        let error = parse_plan("version = 2\nnovelty = true", &[]).unwrap_err();
+        assert_eq!(error, "it has version 2, and muslin reads 1");
+        assert!(parse_plan("", &[]).unwrap_err().contains("`version = 1`"));
+    }
+}
