@@ -1,0 +1,86 @@
+//! The few functions of libc through which programs reach RDMA without libibverbs.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+
+use crate::loader::interpose;
+use crate::sys::{EPROTONOSUPPORT, set_errno};
+use crate::verbs::minus_one;
+use crate::{manager, sources};
+
+const MANAGER: &[u8] = b"/dev/infiniband/rdma_cm";
+const DEVICE_FILES: &[u8] = b"/dev/infiniband/uverbs";
+/// A character device that everybody may use.
+const STAND_IN: *const c_char = c"/dev/null".as_ptr();
+
+const AF_NETLINK: c_int = 16;
+const NETLINK_RDMA: c_int = 20;
+
+type Path = *const c_char;
+type Status = *mut c_void;
+
+fn text<'a>(path: Path) -> &'a [u8] {
+    // SAFETY: A path that is not null is a string, and outlives the call that it was passed to.
+    if path.is_null() { &[] } else { unsafe { CStr::from_ptr(path) }.to_bytes() }
+}
+
+/// UCX skips a device whose file it cannot see.
+fn redirected(path: Path) -> Path {
+    if text(path).starts_with(DEVICE_FILES) || text(path) == MANAGER { STAND_IN } else { path }
+}
+
+fn open_or(path: Path, real: impl FnOnce() -> c_int) -> c_int {
+    if text(path) == MANAGER { minus_one(manager::open()) } else { real() }
+}
+
+interpose! {
+    // `mode` is variadic, and so travels in the same register.
+    fn open(path: Path, flags: c_int, mode: u32) -> c_int =
+        |real| open_or(path, || real(path, flags, mode));
+    fn open64(path: Path, flags: c_int, mode: u32) -> c_int =
+        |real| open_or(path, || real(path, flags, mode));
+    fn write(fd: c_int, bytes: *const u8, length: usize) -> isize = |real| match manager::inode(fd) {
+        Some(inode) => {
+            // SAFETY: The caller of `write` passes that many bytes.
+            let command = unsafe { std::slice::from_raw_parts(bytes, length) };
+            minus_one(manager::obey(fd, inode, command).map(|()| length as isize))
+        }
+        None => real(fd, bytes, length),
+    };
+
+    fn access(path: Path, mode: c_int) -> c_int = |real| real(redirected(path), mode);
+    fn stat(path: Path, into: Status) -> c_int = |real| real(redirected(path), into);
+    fn stat64(path: Path, into: Status) -> c_int = |real| real(redirected(path), into);
+    // librdmacm checks that what it has opened is a character device.
+    fn fstat(fd: c_int, into: Status) -> c_int =
+        |real| if manager::inode(fd).is_some() { stat(STAND_IN, into) } else { real(fd, into) };
+    fn fstat64(fd: c_int, into: Status) -> c_int =
+        |real| if manager::inode(fd).is_some() { stat64(STAND_IN, into) } else { real(fd, into) };
+
+    // The same, for programs built before glibc 2.33.
+    fn __xstat(version: c_int, path: Path, into: Status) -> c_int =
+        |real| real(version, redirected(path), into);
+    fn __xstat64(version: c_int, path: Path, into: Status) -> c_int =
+        |real| real(version, redirected(path), into);
+    fn __fxstat(version: c_int, fd: c_int, into: Status) -> c_int = |real| match manager::inode(fd) {
+        Some(_) => __xstat(version, STAND_IN, into),
+        None => real(version, fd, into),
+    };
+    fn __fxstat64(version: c_int, fd: c_int, into: Status) -> c_int = |real| match manager::inode(fd) {
+        Some(_) => __xstat64(version, STAND_IN, into),
+        None => real(version, fd, into),
+    };
+
+    // Through this socket librdmacm would find the machine's own connection manager.
+    fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int = |real| {
+        if (family, protocol) == (AF_NETLINK, NETLINK_RDMA) {
+            set_errno(EPROTONOSUPPORT);
+            return -1;
+        }
+        real(family, kind, protocol)
+    };
+
+    fn munmap(address: *mut c_void, length: usize) -> c_int = |real| {
+        sources::before_unmapping(address as u64, length as u64);
+        real(address, length)
+    };
+}

@@ -1,0 +1,88 @@
+//! The verbs that the model lacks. Left to libibverbs, they would take our objects for its own.
+//!
+//! They ignore their arguments, so they declare none.
+
+use std::ffi::{c_int, c_void};
+
+use super::{minus_one, or_null, status};
+use crate::abi::{ExtendedOps, Function};
+use crate::link;
+use crate::shared::calls::Call;
+use crate::sys::{EOPNOTSUPP, Result};
+
+/// Has the supervisor log `what`.
+pub(super) fn refuse<T>(what: &str) -> Result<T> {
+    report(what, false)
+}
+
+fn report<T>(what: &str, is_probe: bool) -> Result<T> {
+    let call = Call::Unsupported { is_probe: is_probe.into() };
+    link::with(|link| link.call(call, what.as_bytes())).and(Err(EOPNOTSUPP))
+}
+
+macro_rules! exports {
+    ($($convention:ident -> $result:ty: $($verb:ident)+;)+) => {$($(
+        #[unsafe(no_mangle)]
+        extern "C" fn $verb() -> $result {
+            $convention(refuse(stringify!($verb)))
+        }
+    )+)+};
+}
+
+fn errno(result: Result) -> c_int {
+    status(result)
+}
+
+exports! {
+    errno -> c_int:
+        ibv_attach_mcast ibv_detach_mcast ibv_set_ece ibv_resolve_eth_l2_from_gid
+        ibv_unimport_pd ibv_unimport_mr ibv_unimport_dm ibv_dealloc_dmah ibv_query_port_speed;
+    or_null -> *mut c_void:
+        ibv_import_device ibv_import_pd ibv_import_mr ibv_import_dm ibv_reg_dmabuf_mr
+        ibv_alloc_dmah ibv_reg_mr_ex;
+    // That is `IBV_REREG_MR_ERR_INPUT`: the region is as it was.
+    minus_one -> c_int: ibv_rereg_mr;
+}
+
+/// librdmacm asks this of every queue pair, and does without.
+#[unsafe(no_mangle)]
+extern "C" fn ibv_query_ece() -> c_int {
+    errno(report("ibv_query_ece", true))
+}
+
+/// The slots that inline functions call through. Those that act on an object which cannot be made
+/// stay null.
+pub(super) fn extended_ops() -> ExtendedOps {
+    macro_rules! slot {
+        ($convention:ident -> $result:ty, $verb:literal) => {{
+            extern "C" fn refusal() -> $result {
+                $convention(refuse($verb))
+            }
+            refusal as Function
+        }};
+    }
+    extern "C" fn post_srq_ops(_: *const c_void, first: usize, bad: &mut usize) -> c_int {
+        *bad = first;
+        errno(refuse("ibv_post_srq_ops"))
+    }
+    ExtendedOps {
+        advise_mr: slot!(errno -> c_int, "ibv_advise_mr"),
+        alloc_null_mr: slot!(or_null -> *mut c_void, "ibv_alloc_null_mr"),
+        create_counters: slot!(or_null -> *mut c_void, "ibv_create_counters"),
+        alloc_dm: slot!(or_null -> *mut c_void, "ibv_alloc_dm"),
+        create_flow_action_esp: slot!(or_null -> *mut c_void, "ibv_create_flow_action_esp"),
+        modify_qp_rate_limit: slot!(errno -> c_int, "ibv_modify_qp_rate_limit"),
+        alloc_parent_domain: slot!(or_null -> *mut c_void, "ibv_alloc_parent_domain"),
+        alloc_td: slot!(or_null -> *mut c_void, "ibv_alloc_td"),
+        modify_cq: slot!(errno -> c_int, "ibv_modify_cq"),
+        post_srq_ops: post_srq_ops as Function,
+        create_rwq_ind_table: slot!(or_null -> *mut c_void, "ibv_create_rwq_ind_table"),
+        create_wq: slot!(or_null -> *mut c_void, "ibv_create_wq"),
+        ibv_create_flow: slot!(or_null -> *mut c_void, "ibv_create_flow"),
+        open_qp: slot!(or_null -> *mut c_void, "ibv_open_qp"),
+        get_srq_num: slot!(errno -> c_int, "ibv_get_srq_num"),
+        create_srq_ex: slot!(or_null -> *mut c_void, "ibv_create_srq_ex with XRC or tag matching"),
+        open_xrcd: slot!(or_null -> *mut c_void, "ibv_open_xrcd"),
+        ..ExtendedOps::default()
+    }
+}
