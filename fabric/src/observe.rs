@@ -13,7 +13,9 @@ use crate::hardware::Hardware;
 use crate::packet::Packet;
 use crate::queue_pair::SendWork;
 use crate::trace::{Record, Recorder, Trace, What};
-use crate::{Caller, Fabric, Fault, Grant, NicId, QueueId, QueuePairId, QueuePairSpec, SharedQueueId};
+use crate::{
+    Caller, Fabric, Fault, Grant, NicId, QueueId, QueuePairId, QueuePairSpec, SharedQueueId,
+};
 
 /// A queue pair, as observers know it.
 #[derive(Clone, Copy)]

@@ -29,7 +29,8 @@ impl Checksum {
 
     pub(crate) fn add(&mut self, block: &[u8]) {
         // Each step is a bijection, so a change to one word always shows. Lanes overlap in the CPU.
-        let mix = |sum: u64, word: u64| (sum.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mix =
+            |sum: u64, word: u64| (sum.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let mut lanes = [0; 4];
         for words in <[[u64; 4]; BLOCK / 32]>::from_bytes(block) {
             lanes = std::array::from_fn(|lane| mix(lanes[lane], words[lane]));

@@ -7,8 +7,14 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::{self, AtomicU64, Ordering};
 
 unsafe extern "C" {
-    fn mmap(at: usize, size: usize, rights: c_int, flags: c_int, fd: c_int, from: i64)
-    -> *mut c_void;
+    fn mmap(
+        at: usize,
+        size: usize,
+        rights: c_int,
+        flags: c_int,
+        fd: c_int,
+        from: i64,
+    ) -> *mut c_void;
     fn munmap(at: *mut c_void, size: usize) -> c_int;
     safe fn clock_gettime(clock: c_int, time: &mut [i64; 2]) -> c_int;
 }

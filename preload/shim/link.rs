@@ -79,7 +79,8 @@ fn locked<R>(body: impl FnOnce(&mut Option<Link>) -> Result<R>) -> Result<R> {
 fn shared() -> &'static Mutex<Option<Link>> {
     if SHARED.load(Acquire).is_null() {
         // Of two threads that race here, one leaks a few bytes.
-        let _ = SHARED.compare_exchange(ptr::null_mut(), Box::leak(Box::default()), AcqRel, Acquire);
+        let _ =
+            SHARED.compare_exchange(ptr::null_mut(), Box::leak(Box::default()), AcqRel, Acquire);
     }
     // SAFETY: It has been set, is never freed, and is cleared only in a child that has one thread.
     unsafe { &*SHARED.load(Acquire) }

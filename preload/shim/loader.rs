@@ -69,8 +69,10 @@ impl Library {
             let word = |index: usize| *table.add(index) as usize;
             let (bucket_count, first_hashed, buckets) = (word(0), word(1), 4 + 2 * word(2));
             let first = word(buckets + hash.checked_rem(bucket_count)?);
-            let goes_on = |index: usize| word(buckets + bucket_count + index - first_hashed) % 2 == 0;
-            let chain = successors((first > 0).then_some(first), |&it| goes_on(it).then_some(it + 1));
+            let goes_on =
+                |index: usize| word(buckets + bucket_count + index - first_hashed) % 2 == 0;
+            let chain =
+                successors((first > 0).then_some(first), |&it| goes_on(it).then_some(it + 1));
             let mut defined = chain.map(|index| &*symbols.add(index)).filter(|it| it.section != 0);
             let symbol = defined.find(|it| CStr::from_ptr(names.add(it.name as usize)) == name)?;
             NonNull::new((self.base + symbol.value) as *mut c_void)

@@ -67,7 +67,9 @@ pub(crate) fn obey(fd: RawFd, inode: u64, written: &[u8]) -> Result {
             0 => {
                 let response = &reply.body[..length as usize];
                 // SAFETY: The command gave this address, and at least this length, for its response.
-                unsafe { ptr::copy_nonoverlapping(response.as_ptr(), address as _, response.len()) };
+                unsafe {
+                    ptr::copy_nonoverlapping(response.as_ptr(), address as _, response.len())
+                };
                 return Ok(());
             }
             errno => return Err(errno),

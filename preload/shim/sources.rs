@@ -59,7 +59,9 @@ impl Sources {
                 let count = (wanted - filled).min((end - from) as usize);
                 let into = block[filled..][..count].as_mut_ptr();
                 // SAFETY: The bytes are registered, so the program has said that they stay readable.
-                unsafe { ptr::copy_nonoverlapping(bytes.add((from - start) as usize), into, count) };
+                unsafe {
+                    ptr::copy_nonoverlapping(bytes.add((from - start) as usize), into, count)
+                };
                 filled += count;
                 if filled == wanted {
                     checksum.add(&block[..std::mem::take(&mut filled)]);

@@ -132,7 +132,8 @@ pub(crate) fn receive_message(fd: RawFd, into: &mut [u8]) -> Result<Option<Owned
     // SAFETY: The header describes the two buffers, which outlive the call.
     let length = uninterrupted(|| unsafe { recvmsg(fd, &raw mut header, MSG_CMSG_CLOEXEC) })?;
     // SAFETY: The kernel has just given this process the descriptor.
-    let descriptor = (header.control_length > 0).then(|| unsafe { OwnedFd::from_raw_fd(rights.fd) });
+    let descriptor =
+        (header.control_length > 0).then(|| unsafe { OwnedFd::from_raw_fd(rights.fd) });
     if length == into.len() { Ok(descriptor) } else { Err(EIO) }
 }
 

@@ -92,7 +92,8 @@ impl DatagramHeader {
         entry.gid == self.destination && (entry.gid_type == GidType::RoceV2) == self.is_roce_v2
     }
 
-    pub(crate) fn route_back(&self, source_index: u8) -> Route {
+    #[doc(hidden)]
+    pub fn route_back(&self, source_index: u8) -> Route {
         let Self { source, traffic_class, flow_label, .. } = *self;
         Route { traffic_class, flow_label, ..Route::new(source_index, source) }
     }

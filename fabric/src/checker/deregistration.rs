@@ -90,7 +90,8 @@ impl Checker {
         for (range, claim) in shadow.claims(&shadow.extent) {
             let request = &claim.request;
             let is_under_way = request.is_outstanding() && claim.is_arriving();
-            let is_unpolled = claim.is_local() && request.signaled && !request.progress.reaped.get();
+            let is_unpolled =
+                claim.is_local() && request.signaled && !request.progress.reaped.get();
             // A process that is shutting down need not care what its peer still wants.
             let is_own = request.caller.is_some_and(|poster| poster.thread == by.thread);
             if is_under_way || is_unpolled {

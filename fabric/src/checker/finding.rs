@@ -169,7 +169,8 @@ impl Finding {
     /// Whether it is the same mistake, made again or by another host.
     fn repeats(&self, other: &Self) -> bool {
         let site = |place: &Place| place.caller.site;
-        (self.rule, self.is_doubtful) == (other.rule, other.is_doubtful) && self.places.iter().map(site).eq(other.places.iter().map(site))
+        (self.rule, self.is_doubtful) == (other.rule, other.is_doubtful)
+            && self.places.iter().map(site).eq(other.places.iter().map(site))
     }
 }
 

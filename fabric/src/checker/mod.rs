@@ -215,7 +215,8 @@ impl Checker {
             let (kind, number) = (request.kind(), peer.life.pair.number);
             let message =
                 format!("a {kind} waits for ever for the peer to post a receive on qp={number}");
-            let finding = Finding::new(Rule::ReceiverNotReady, message).doubtful_if(self.is_outside);
+            let finding =
+                Finding::new(Rule::ReceiverNotReady, message).doubtful_if(self.is_outside);
             finding.at(request.caller, request.role()).at(peer.setup.aimed_by, "connects")
         });
     }
@@ -228,6 +229,10 @@ impl Fabric {
         let places_late = self.profile().choices.late_placement;
         self.hardware.observers.checker =
             Some(Box::new(Checker { places_in_order, places_late, ..Checker::default() }));
+    }
+
+    pub fn is_checking(&self) -> bool {
+        self.hardware.observers.checker.is_some()
     }
 
     pub fn stop_checking(&mut self) {

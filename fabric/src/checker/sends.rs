@@ -259,7 +259,8 @@ fn overtaking(rule: Rule, request: &Request, fetch: &Request, harm: (&str, &str)
     let place = if rule == Rule::MissingFence { "ahead of it" } else { "on another queue pair" };
     let message = format!("a {later} may {} before the {earlier} {place} has {}", harm.0, harm.1);
     // A program may have seen the bytes land, by spinning on them.
-    let finding = Finding::new(rule, message).doubtful_if(fetch.is_outside() && !fetch.is_outstanding());
+    let finding =
+        Finding::new(rule, message).doubtful_if(fetch.is_outside() && !fetch.is_outstanding());
     finding.at(request.caller, request.role()).at(fetch.caller, fetch.role())
 }
 

@@ -86,7 +86,9 @@ impl Fabric {
     /// Whether an outage keeps two NICs from holding a conversation.
     pub fn is_cut(&self, one: NicId, other: NicId) -> bool {
         self.hardware.faults.outages().any(|(outage, _)| match *outage {
-            Outage::Partition { from, to, .. } => [(one, other), (other, one)].contains(&(from, to)),
+            Outage::Partition { from, to, .. } => {
+                [(one, other), (other, one)].contains(&(from, to))
+            }
             Outage::Loss { per_million } => per_million == 1_000_000,
             Outage::PortDown(nic) | Outage::FatalDevice(nic) => nic == one || nic == other,
             _ => false,

@@ -199,7 +199,21 @@ impl Table {
                 None$(.or(self.$key.as_ref().map(|_| stringify!($key))))+
             };
         }
-        first_of!(host, from, to, call, nth, errno, per_million, percent, by, at, after_packets, lasting, packet)
+        first_of!(
+            host,
+            from,
+            to,
+            call,
+            nth,
+            errno,
+            per_million,
+            percent,
+            by,
+            at,
+            after_packets,
+            lasting,
+            packet
+        )
     }
 }
 

@@ -68,7 +68,9 @@ fn fill_in(table: &mut Table, devices: &[String]) -> Result<(), &'static str> {
             return Ok(());
         }
         Kind::Loss => {}
-        Kind::Partition | Kind::OneWayPartition => [&mut table.from, &mut table.to].into_iter().for_each(only),
+        Kind::Partition | Kind::OneWayPartition => {
+            [&mut table.from, &mut table.to].into_iter().for_each(only)
+        }
         Kind::PortDown | Kind::StalledNic | Kind::FatalDevice => only(&mut table.host),
     }
     if table.packet.is_none() && table.after_packets.is_none() {

@@ -134,11 +134,7 @@ impl<W> WorkQueue<W> {
 
     fn require_slots(&self, count: u64, depth: u32, frees_early: bool) -> Result<(), Errno> {
         let used = if frees_early { self.pending.len() as u64 } else { self.uncovered() };
-        if used + count <= u64::from(depth) {
-            Ok(())
-        } else {
-            Err(Errno::ENOMEM)
-        }
+        if used + count <= u64::from(depth) { Ok(()) } else { Err(Errno::ENOMEM) }
     }
 
     fn finish(&mut self) -> W {

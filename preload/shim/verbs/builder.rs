@@ -76,7 +76,9 @@ fn post(pair: &QueuePair, batch: &Batch) -> Result {
     requests().try_for_each(|(record, payload)| posting::check_send(pair, record, payload))?;
     posting(pair.epoch, |link| {
         let count = batch.requests.len() as u64;
-        if count > 1 && (pair.sends.room.load(Relaxed) < count as i64 || !posting::takes_sends(pair)) {
+        if count > 1
+            && (pair.sends.room.load(Relaxed) < count as i64 || !posting::takes_sends(pair))
+        {
             link.call(Call::Admit { pair: name(pair), count }, &[])?;
         }
         requests().try_for_each(|(record, payload)| posting::send(link, pair, *record, payload))
@@ -86,7 +88,16 @@ fn post(pair: &QueuePair, batch: &Batch) -> Result {
 /// Starts a request. It has no payload until one is set.
 fn begin(pair: &QueuePair, opcode: u32, (key, address): (u32, u64), immediate: u32) {
     let (id, flags) = (pair.wr_id.load(Relaxed), pair.wr_flags.load(Relaxed));
-    let record = Record { marks: mark::BUILT, id, opcode, flags, immediate, key, address, ..Plain::zeroed() };
+    let record = Record {
+        marks: mark::BUILT,
+        id,
+        opcode,
+        flags,
+        immediate,
+        key,
+        address,
+        ..Plain::zeroed()
+    };
     batch(pair).requests.push((record, Stored::Entries(0..0)));
 }
 

@@ -80,7 +80,11 @@ extern "C" fn ibv_open_device(device: &'static Device) -> *mut Context {
         let sz = CONTEXT_OFFSET + offset_of!(Context, epoch);
         Ok(ExtendedContext { ops: extended_ops(), sz, context })
     });
-    if extended.is_null() { extended.cast() } else { extended.wrapping_byte_add(CONTEXT_OFFSET).cast() }
+    if extended.is_null() {
+        extended.cast()
+    } else {
+        extended.wrapping_byte_add(CONTEXT_OFFSET).cast()
+    }
 }
 
 /// As in the kernel, it takes with it whatever is left.

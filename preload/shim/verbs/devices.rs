@@ -141,7 +141,11 @@ fn port(context: &Context, port: u8) -> Result<PortAttr> {
 }
 
 #[unsafe(no_mangle)]
-pub(super) extern "C" fn ibv_query_port(context: &Context, number: u8, into: Out<PortAttr>) -> c_int {
+pub(super) extern "C" fn ibv_query_port(
+    context: &Context,
+    number: u8,
+    into: Out<PortAttr>,
+) -> c_int {
     status(port(context, number).map(|found| into.write(found)))
 }
 

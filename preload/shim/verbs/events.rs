@@ -42,7 +42,9 @@ extern "C" fn ibv_get_cq_event(
         queue.events.fetch_add(1, Relaxed);
         queue
     });
-    minus_one(fetched.map(|it| cq_context.write(queue.write(it).cq_context.load(Relaxed))).map(|_| 0))
+    minus_one(
+        fetched.map(|it| cq_context.write(queue.write(it).cq_context.load(Relaxed))).map(|_| 0),
+    )
 }
 
 #[unsafe(no_mangle)]
@@ -56,9 +58,15 @@ fn counters(event: &AsyncEvent) -> Option<(&AtomicU32, &AtomicU32)> {
     // the event is acknowledged.
     unsafe {
         match event.event_type {
-            0 => (event.element as *const Queue).as_ref().map(|it| (&it.events, &it.async_events_completed)),
-            1..=7 | 16 => (event.element as *const QueuePair).as_ref().map(|it| (&it.events, &it.events_completed)),
-            14 | 15 => (event.element as *const SharedQueue).as_ref().map(|it| (&it.events, &it.events_completed)),
+            0 => (event.element as *const Queue)
+                .as_ref()
+                .map(|it| (&it.events, &it.async_events_completed)),
+            1..=7 | 16 => (event.element as *const QueuePair)
+                .as_ref()
+                .map(|it| (&it.events, &it.events_completed)),
+            14 | 15 => (event.element as *const SharedQueue)
+                .as_ref()
+                .map(|it| (&it.events, &it.events_completed)),
             _ => None,
         }
     }

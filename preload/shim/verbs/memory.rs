@@ -12,7 +12,12 @@ const ZERO_BASED: u32 = 1 << 5;
 const ON_DEMAND: u32 = 1 << 6;
 
 #[unsafe(no_mangle)]
-extern "C" fn ibv_reg_mr(pd: &'static Domain, address: u64, length: u64, access: u32) -> *mut Region {
+extern "C" fn ibv_reg_mr(
+    pd: &'static Domain,
+    address: u64,
+    length: u64,
+    access: u32,
+) -> *mut Region {
     ibv_reg_mr_iova2(pd, address, length, address, access)
 }
 

@@ -12,7 +12,9 @@ use crate::shared::calls::Call;
 use crate::shared::completions::Entry;
 use crate::shared::plain::Plain;
 use crate::shared::records::{Record, kind};
-use crate::sys::{EIO, ENOENT, EOVERFLOW, Result, pthread_mutex_lock, pthread_mutex_unlock, require};
+use crate::sys::{
+    EIO, ENOENT, EOVERFLOW, Result, pthread_mutex_lock, pthread_mutex_unlock, require,
+};
 
 /// A thread that spins on an empty queue gives way this often, since the NIC needs a core too.
 const POLLS_PER_YIELD: u32 = 4;
@@ -62,7 +64,10 @@ fn idle(queue: &Queue) -> Result {
 
 fn report(link: &mut Link, queue: &Queue, count: u64) -> Result {
     if count > 0 {
-        link.push(Record { kind: kind::POLLED, handle: name(queue), id: count, ..Plain::zeroed() }, &[])?;
+        link.push(
+            Record { kind: kind::POLLED, handle: name(queue), id: count, ..Plain::zeroed() },
+            &[],
+        )?;
         link.publish();
     }
     Ok(())

@@ -37,7 +37,13 @@ pub(super) fn posting(epoch: u32, body: impl FnOnce(&mut Link) -> Result) -> Res
     })
 }
 
-fn submit(link: &mut Link, mut record: Record, payload: &[u8], room: &AtomicI64, is_plain: bool) -> Result {
+fn submit(
+    link: &mut Link,
+    mut record: Record,
+    payload: &[u8],
+    room: &AtomicI64,
+    is_plain: bool,
+) -> Result {
     if is_plain && room.load(Relaxed) > 0 {
         room.fetch_sub(1, Relaxed);
         return link.push(record, payload);
@@ -72,7 +78,12 @@ pub(super) fn check_send(pair: &QueuePair, record: &Record, payload: Payload<'_>
 }
 
 /// The request has passed [`check_send`].
-pub(super) fn send(link: &mut Link, pair: &QueuePair, mut record: Record, payload: Payload<'_>) -> Result {
+pub(super) fn send(
+    link: &mut Link,
+    pair: &QueuePair,
+    mut record: Record,
+    payload: Payload<'_>,
+) -> Result {
     // Stamped before the checksum, so that the supervisor can tell which of its own writes came later.
     (record.kind, record.handle, record.stamp) = (kind::SEND, name(pair), stamp());
     record.flags &= !send_flag::INLINE;
@@ -116,7 +127,12 @@ pub(super) fn receive(link: &mut Link, pair: &QueuePair, id: u64, entries: &[Sge
     submit(link, record, bytes_of(entries), &pair.receives.room, is_plain)
 }
 
-pub(super) fn shared_receive(link: &mut Link, shared: &SharedQueue, id: u64, entries: &[Sge]) -> Result {
+pub(super) fn shared_receive(
+    link: &mut Link,
+    shared: &SharedQueue,
+    id: u64,
+    entries: &[Sge],
+) -> Result {
     require(entries.len() <= shared.max_sge as usize)?;
     let record = Record { kind: kind::SHARED_RECEIVE, handle: name(shared), id, ..Plain::zeroed() };
     submit(link, record, bytes_of(entries), &shared.room, true)

@@ -49,7 +49,12 @@ pub(super) extern "C" fn create_qp_ex(_: &Context, wanted: &mut QpInitAttrEx) ->
     })
 }
 
-fn build(pair: u64, pd: &'static Domain, wanted: &mut QpInitAttr, is_extended: bool) -> Result<QueuePair> {
+fn build(
+    pair: u64,
+    pd: &'static Domain,
+    wanted: &mut QpInitAttr,
+    is_extended: bool,
+) -> Result<QueuePair> {
     let QpInitAttr { qp_context, send_cq, recv_cq, srq, qp_type, sq_sig_all, .. } = *wanted;
     if RAW_AND_XRC.contains(&qp_type) {
         return refuse("ibv_create_qp of a type other than RC, UC and UD");

@@ -59,7 +59,10 @@ extern "C" fn ibv_create_cq(
             let (size, vector) = (size.into(), vector.into());
             let (reply, file) =
                 link.call_for_file(Call::CreateQueue { queue, context, size, channel, vector })?;
-            match file.ok_or(EMFILE).and_then(|it| Mapping::new(it.as_fd(), WORDS, 0).map_err(errno_of)) {
+            match file
+                .ok_or(EMFILE)
+                .and_then(|it| Mapping::new(it.as_fd(), WORDS, 0).map_err(errno_of))
+            {
                 Ok(words) => Ok((reply.values[0] as c_int, words)),
                 Err(errno) => link.call(Call::DestroyQueue { queue }, &[]).and(Err(errno)),
             }
@@ -89,12 +92,17 @@ extern "C" fn ibv_create_cq(
     })
 }
 
-pub(super) extern "C" fn create_cq_ex(context: &'static Context, wanted: &CqInitAttrEx) -> *mut Queue {
+pub(super) extern "C" fn create_cq_ex(
+    context: &'static Context,
+    wanted: &CqInitAttrEx,
+) -> *mut Queue {
     let CqInitAttrEx { cqe, cq_context, channel, comp_vector, wc_flags, comp_mask, .. } = *wanted;
     if wc_flags & !READABLE_FIELDS != 0 {
         or_null(refuse("ibv_create_cq_ex with wc_flags beyond the standard ones and the timestamp"))
     } else if comp_mask > HAS_FLAGS || (comp_mask == HAS_FLAGS && wanted.flags > SINGLE_THREADED) {
-        or_null(refuse("ibv_create_cq_ex with a parent domain or IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN"))
+        or_null(refuse(
+            "ibv_create_cq_ex with a parent domain or IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN",
+        ))
     } else {
         ibv_create_cq(context, cqe, cq_context, channel, comp_vector)
     }
@@ -122,5 +130,8 @@ extern "C" fn ibv_destroy_cq(queue: *mut Queue) -> c_int {
 }
 
 pub(super) extern "C" fn req_notify_cq(queue: &Queue, solicited_only: c_int) -> c_int {
-    status(link::call(Call::Arm { queue: name(queue), solicited_only: (solicited_only != 0).into() }))
+    status(link::call(Call::Arm {
+        queue: name(queue),
+        solicited_only: (solicited_only != 0).into(),
+    }))
 }

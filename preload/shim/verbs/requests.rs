@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::posting::{self, Payload, posting};
 use super::queue_pairs::DATAGRAM;
 use super::{Out, array, status};
-use crate::abi::{AtomicWr, DatagramWr, MwBind, QueuePair, RdmaWr, RecvWr, SendWr, SharedQueue, Window};
+use crate::abi::{
+    AtomicWr, DatagramWr, MwBind, QueuePair, RdmaWr, RecvWr, SendWr, SharedQueue, Window,
+};
 use crate::link::Link;
 use crate::shared::attributes::opcode::*;
 use crate::shared::attributes::{Sge, send_flag};
@@ -44,7 +46,11 @@ unsafe fn entries<'a>(list: *const Sge, count: c_int) -> Result<&'a [Sge]> {
     usize::try_from(count).map(|count| unsafe { array(list, count) }).or(Err(EINVAL))
 }
 
-pub(super) extern "C" fn post_send(pair: &QueuePair, first: Option<&SendWr>, bad: Option<Out<*const SendWr>>) -> c_int {
+pub(super) extern "C" fn post_send(
+    pair: &QueuePair,
+    first: Option<&SendWr>,
+    bad: Option<Out<*const SendWr>>,
+) -> c_int {
     post_chain(pair.epoch, first, bad, |it| it.next, |link, request| send_one(link, pair, request))
 }
 
@@ -97,7 +103,8 @@ fn record(pair: &QueuePair, request: &SendWr) -> Record {
 
 pub(super) extern "C" fn bind_mw(pair: &QueuePair, window: &Window, bind: &MwBind) -> c_int {
     let key = window.rkey.load(Relaxed);
-    let binding = posting::binding(window, key & !0xff | key.wrapping_add(1) & 0xff, &bind.bind_info);
+    let binding =
+        posting::binding(window, key & !0xff | key.wrapping_add(1) & 0xff, &bind.bind_info);
     let record = Record { id: bind.wr_id, opcode: BIND, flags: bind.send_flags, ..Plain::zeroed() };
     let result = posting(pair.epoch, |link| {
         posting::check_send(pair, &record, Payload::Binding(&binding))?;
@@ -113,14 +120,26 @@ fn post_receives(
     post: impl Fn(&mut Link, u64, &[Sge]) -> Result,
 ) -> c_int {
     // SAFETY: They are the request's.
-    let post = |link: &mut Link, it: &RecvWr| post(link, it.wr_id, unsafe { entries(it.sg_list, it.num_sge) }?);
+    let post = |link: &mut Link, it: &RecvWr| {
+        post(link, it.wr_id, unsafe { entries(it.sg_list, it.num_sge) }?)
+    };
     post_chain(epoch, first, bad, |it| it.next, post)
 }
 
-pub(super) extern "C" fn post_recv(pair: &QueuePair, first: Option<&RecvWr>, bad: Option<Out<*const RecvWr>>) -> c_int {
+pub(super) extern "C" fn post_recv(
+    pair: &QueuePair,
+    first: Option<&RecvWr>,
+    bad: Option<Out<*const RecvWr>>,
+) -> c_int {
     post_receives(pair.epoch, first, bad, |link, id, into| posting::receive(link, pair, id, into))
 }
 
-pub(super) extern "C" fn post_srq_recv(shared: &SharedQueue, first: Option<&RecvWr>, bad: Option<Out<*const RecvWr>>) -> c_int {
-    post_receives(shared.epoch, first, bad, |link, id, into| posting::shared_receive(link, shared, id, into))
+pub(super) extern "C" fn post_srq_recv(
+    shared: &SharedQueue,
+    first: Option<&RecvWr>,
+    bad: Option<Out<*const RecvWr>>,
+) -> c_int {
+    post_receives(shared.epoch, first, bad, |link, id, into| {
+        posting::shared_receive(link, shared, id, into)
+    })
 }

@@ -8,6 +8,7 @@ mod devices;
 mod input;
 mod output;
 mod report;
+mod run;
 mod save_profile;
 mod verbs;
 
@@ -33,12 +34,16 @@ fn main() -> ExitCode {
 
 fn run(command: &Command) -> Result<ExitCode> {
     muslin::log::check_environment()?;
-    muslin::backend::print_directly();
+    // Under `run`, standard output is the program's.
+    if !matches!(command, Command::Run(_)) {
+        muslin::backend::print_directly();
+    }
     let succeeded = |()| ExitCode::SUCCESS;
     match command {
         Command::Devices { backend } => devices::run(*backend).map(succeeded),
         Command::Conformance(arguments) => conformance::run(arguments),
         Command::Compare(arguments) => compare::run(arguments),
+        Command::Run(arguments) => run::run(arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::CliqueId { address } => {
             let id = CliqueId::served_by_rank_0(&RealHost::new(), address)?;

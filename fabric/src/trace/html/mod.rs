@@ -11,7 +11,7 @@ use super::rows::{Kind, Row};
 use super::timeline::{microseconds, source};
 use super::words::one_line;
 use super::{Trace, What};
-use crate::{Caller, Site, Finding, Place, Time};
+use crate::{Caller, Finding, Place, Site, Time};
 use excerpt::Item;
 use lanes::Lanes;
 

@@ -4,6 +4,7 @@ mod compare;
 mod conformance;
 mod cuda;
 mod report;
+mod run;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
@@ -11,6 +12,7 @@ pub(crate) use compare::Compare;
 pub(crate) use conformance::Conformance;
 pub(crate) use cuda::{CudaCommand, Ipc};
 pub(crate) use report::Reports;
+pub(crate) use run::{Check, Run};
 
 const EPILOGUE: &str = "\
 Exit status: 0 all is well; 1 a case failed, or the two sides differed; 2 it could not run, or was
@@ -39,6 +41,9 @@ pub(crate) enum Command {
     /// Run random verbs programs on a device and on the simulator, and show where they differ
     #[command(after_help = EPILOGUE)]
     Compare(Compare),
+    /// Run any libibverbs program on simulated NICs, with no hardware and no root
+    #[command(after_help = run::EPILOGUE)]
+    Run(Run),
     /// Print a saved report, or what changed between two
     Report(Reports),
     /// Print a new id for MUSLIN_CLIQUE_ID, with which the ranks of one job find each other

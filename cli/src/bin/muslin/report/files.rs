@@ -54,7 +54,7 @@ pub(super) fn write(path: &Path, text: &str) -> Result<()> {
     fs::write(path, text).with_context(|| cannot_write(path))
 }
 
-pub(super) fn ensure_distinct<'a>(
+pub(crate) fn ensure_distinct<'a>(
     output: &Path,
     others: impl IntoIterator<Item = &'a PathBuf>,
 ) -> Result<()> {

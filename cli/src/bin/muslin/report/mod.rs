@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-pub(crate) use files::Files;
+pub(crate) use files::{Files, ensure_distinct};
 pub(crate) use outline::Standing;
 
 use crate::arguments::Reports;

@@ -1,0 +1,55 @@
+//! The arguments of `muslin run`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum, value_parser};
+use muslin_sim::Profile;
+
+use super::conformance::find_profile;
+
+pub(super) const EPILOGUE: &str = "\
+Exit status: the program's; 3 if that was 0 and the checker found an error; 2 if it could not run.
+Findings and log lines go to standard error. MUSLIN_LOG_LEVEL=info also logs each call that fails.";
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// Decides the random faults, and the profile's choices
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub(crate) seed: u64,
+    /// The kind of NIC: typical, strict, rxe or a file
+    #[arg(long, value_name = "NAME|FILE", value_parser = find_profile, default_value = "typical")]
+    pub(crate) profile: Profile,
+    /// How many devices there are
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1024), default_value_t = 1)]
+    pub(crate) nics: u32,
+    /// Inject the faults of this TOML plan
+    #[arg(long, value_name = "FILE")]
+    pub(crate) faults: Option<PathBuf>,
+    /// What misuse of verbs leads to
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) check: Check,
+    /// Write the findings, and which faults fired, to FILE
+    #[arg(long, value_name = "FILE")]
+    pub(crate) json: Option<PathBuf>,
+    /// Write the packets to FILE, for Wireshark
+    #[arg(long, value_name = "FILE")]
+    pub(crate) pcap: Option<PathBuf>,
+    /// Write a timeline to FILE, or a diagram if its name ends in .html
+    #[arg(long, value_name = "FILE")]
+    pub(crate) trace: Option<PathBuf>,
+    /// The program, and then its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    pub(crate) command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Check {
+    /// Report it, and fail the run unless there is doubt
+    #[default]
+    Error,
+    /// Report it as a warning
+    Warn,
+    /// Do not look for it
+    Off,
+}

@@ -1,0 +1,132 @@
+//! The files that record a run.
+
+use std::fs::{self, File};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use anyhow::{Context, Result};
+use muslin_fabric::{Fabric, Finding, Place, Trace};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::say;
+use crate::arguments::Run;
+use crate::report::ensure_distinct;
+
+/// Fields may be added within one.
+const JSON_VERSION: u32 = 1;
+
+#[derive(Serialize)]
+pub(super) struct PlannedFault {
+    pub(super) fault: String,
+    pub(super) fired: bool,
+}
+
+pub(super) struct Outputs<'a>(&'a Run);
+
+impl<'a> Outputs<'a> {
+    /// Empties them, so that an earlier run's cannot be taken for this one's.
+    pub(super) fn open(arguments: &'a Run) -> Result<Self> {
+        let paths = Vec::from_iter(
+            [&arguments.json, &arguments.pcap, &arguments.trace].into_iter().flatten(),
+        );
+        let profile = PathBuf::from(arguments.profile.name());
+        let inputs = [&profile, &PathBuf::from(&arguments.command[0])];
+        for (index, path) in paths.iter().enumerate() {
+            File::options()
+                .append(true)
+                .create(true)
+                .open(path)
+                .with_context(|| cannot_write(path))?;
+            ensure_distinct(
+                path,
+                paths[..index].iter().copied().chain(inputs).chain(&arguments.faults),
+            )?;
+        }
+        paths.iter().try_for_each(|path| write(path, []))?;
+        Ok(Self(arguments))
+    }
+
+    pub(super) fn need_recording(&self) -> bool {
+        self.0.pcap.is_some() || self.0.trace.is_some()
+    }
+
+    /// One that cannot be written does not cost the others.
+    pub(super) fn write(
+        self,
+        fabric: &Fabric,
+        devices: &[String],
+        faults: &[PlannedFault],
+        status: ExitStatus,
+    ) -> Result<()> {
+        let Run { json, pcap, trace: timeline, seed, profile, .. } = self.0;
+        let mut written = Vec::new();
+        if let Some(path) = json {
+            let findings = fabric.findings().iter().map(|finding| self.finding(finding, devices));
+            let report = json!({
+                "version": JSON_VERSION,
+                "findings": Vec::from_iter(findings),
+                "faults": faults,
+                "exit_code": status.code(),
+                "signal": status.signal(),
+                "seed": seed,
+                "profile": profile.name(),
+            });
+            written.push(write(path, format!("{report:#}\n")));
+        }
+        if let Some(trace) = fabric.trace(devices.to_vec()) {
+            if trace.omitted > 0 {
+                say(format_args!(
+                    "the recording lacks {} early events, to bound memory",
+                    trace.omitted
+                ));
+            }
+            written.extend(pcap.as_ref().map(|path| write(path, trace.pcap())));
+            written
+                .extend(timeline.as_ref().map(|path| write(path, self.view(path, &trace, fabric))));
+        }
+        written.into_iter().collect()
+    }
+
+    fn finding(&self, finding: &Finding, devices: &[String]) -> Value {
+        let place = |Place { caller, role }: &Place| {
+            json!({
+                "device": devices[caller.host.index()],
+                "process": caller.thread_name(),
+                "pid": caller.thread,
+                "call": caller.to_string(),
+                "action": role,
+            })
+        };
+        // The message names the process and the request, for a reader that looks no further.
+        let actors = finding
+            .places
+            .iter()
+            .map(|it| format!("; {} {}", it.caller.thread_name().unwrap_or_default(), it.role));
+        json!({
+            "rule": finding.rule.name(),
+            "severity": self.0.check.severity(finding),
+            "message": finding.message.clone() + &String::from_iter(actors),
+            "places": Vec::from_iter(finding.places.iter().map(place)),
+            "fix": finding.fix(),
+        })
+    }
+
+    fn view(&self, path: &Path, trace: &Trace, fabric: &Fabric) -> String {
+        if path.extension().is_none_or(|extension| extension != "html") {
+            return trace.timeline();
+        }
+        let title = shell_words::join(self.0.command.iter().map(|word| word.to_string_lossy()));
+        let findings = fabric.findings().iter().map(|it| it.describe(&trace.hosts).to_string());
+        trace.html(&title, &Vec::from_iter(findings).join("\n\n"))
+    }
+}
+
+fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    fs::write(path, bytes).with_context(|| cannot_write(path))
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write to {}", path.display())
+}

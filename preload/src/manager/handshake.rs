@@ -1,0 +1,281 @@
+//! Connecting and disconnecting, with the events and statuses of Linux's InfiniBand CM.
+
+use std::time::Duration;
+
+use muslin::Errno;
+use muslin_fabric::Fabric;
+
+use super::abi::{Accept, ConnParam, Connect, EventKind, EventResponse, Reject, UdParam};
+use super::routes::QKEY;
+use super::{Id, Manager, Outcome, State};
+use crate::shared::plain::Plain;
+use crate::verbs::attributes::raw_path;
+
+/// The room for private data in each message. An event has all of it, padded with zeros.
+const REQUEST: u8 = 56;
+const RESPONSE: u8 = 196;
+const REJECTION: u8 = 148;
+const DATAGRAM_REQUEST: u8 = 180;
+const DATAGRAM_RESPONSE: u8 = 136;
+
+/// The reasons for a rejection.
+const TIMEOUT: i32 = 4;
+const INVALID_SERVICE: i32 = 8;
+const CONSUMER: i32 = 28;
+/// The same where datagrams are asked for.
+const DATAGRAM_UNSUPPORTED: i32 = 1;
+const DATAGRAM_REJECTED: i32 = 2;
+
+/// How long a disconnection waits for its answer. Linux, with its retries, takes about as long.
+const ANSWER_TIME: Duration = Duration::from_secs(60);
+const TIME_WAIT: Duration = Duration::from_millis(500);
+
+fn padded(data: &[u8; 256], length: u8, room: u8) -> Outcome<[u8; 256]> {
+    if length <= room { Ok(Plain::from_bytes(&data[..length.into()])) } else { Err(Errno::EINVAL) }
+}
+
+/// `given` as it arrives.
+fn sent(given: &ConnParam, room: u8) -> Outcome<ConnParam> {
+    Ok(ConnParam {
+        private_data: padded(&given.private_data, given.private_data_len, room)?,
+        private_data_len: room,
+        retry_count: given.retry_count.min(7),
+        rnr_retry_count: given.rnr_retry_count.min(7),
+        ..*given
+    })
+}
+
+/// An event gives the two depths as its receiver should set them.
+fn mirrored(terms: &ConnParam) -> ConnParam {
+    ConnParam {
+        responder_resources: terms.initiator_depth,
+        initiator_depth: terms.responder_resources,
+        ..*terms
+    }
+}
+
+impl Id {
+    fn is_cut_off(&self, fabric: &Fabric) -> bool {
+        self.nic.zip(self.destination).is_some_and(|(own, (_, theirs))| fabric.is_cut(own, theirs))
+    }
+}
+
+impl Manager {
+    /// The other end, if it is still there and in one of `states`.
+    fn peer_in(&mut self, number: u32, states: &[State]) -> Option<(u32, &mut Id)> {
+        let peer = self.ids.get(&number)?.peer?;
+        self.ids.get_mut(&peer).filter(|id| states.contains(&id.state)).map(|id| (peer, id))
+    }
+
+    pub(super) fn connect(
+        &mut self,
+        fabric: &Fabric,
+        Connect { conn_param, id: number }: Connect,
+    ) -> Outcome {
+        let active = self.id_in(number, State::RouteResolved)?;
+        let request =
+            sent(&conn_param, if active.is_datagram { DATAGRAM_REQUEST } else { REQUEST })?;
+        let (address, nic) =
+            active.destination.filter(|_| conn_param.valid != 0).ok_or(Errno::EINVAL)?;
+        (active.state, active.terms.retry_count) = (State::Asking, request.retry_count);
+        let active = *active;
+        if active.is_cut_off(fabric) {
+            self.id(number)?.state = State::Over;
+            self.raise(number, EventKind::Unreachable, -libc::ETIMEDOUT, &[]);
+            return Ok(());
+        }
+        let found = self.listener_for(active.space, address);
+        let Some(owner) = found.filter(|it| self.ids[it].is_datagram == active.is_datagram) else {
+            let reason = if active.is_datagram { DATAGRAM_UNSUPPORTED } else { INVALID_SERVICE };
+            self.turn_down(number, reason, [0; 256]);
+            return Ok(());
+        };
+        let listener = self.ids[&owner];
+        let passive = self.add(Id {
+            uid: 0,
+            state: State::Asked,
+            nic: Some(nic),
+            source: Some(address),
+            destination: active.source.zip(active.nic),
+            holds_port: false,
+            peer: Some(number),
+            terms: request,
+            events_reported: 0,
+            ..listener
+        });
+        self.id(number)?.peer = Some(passive);
+        let ConnParam { private_data, private_data_len, .. } = request;
+        let param = match active.is_datagram {
+            true => Plain::from_bytes(
+                UdParam { private_data, private_data_len, ..Plain::zeroed() }.bytes(),
+            ),
+            false => Plain::from_bytes(mirrored(&request).bytes()),
+        };
+        let event = EventKind::ConnectRequest as u32;
+        self.queue(
+            owner,
+            EventResponse { uid: listener.uid, id: passive, event, param, ..Plain::zeroed() },
+        );
+        Ok(())
+    }
+
+    /// librdmacm also ends the active side's part with this, and then gives no parameters.
+    pub(super) fn accept(
+        &mut self,
+        fabric: &Fabric,
+        Accept { uid, conn_param, id: number, .. }: Accept,
+    ) -> Outcome {
+        if conn_param.valid == 0 {
+            self.id_in(number, State::Answered)?.state = State::Established;
+            return self
+                .id(number)?
+                .peer
+                .map_or(Ok(()), |peer| self.establish_early(peer).or(Ok(())));
+        }
+        let passive = self.id_in(number, State::Asked)?;
+        let response =
+            sent(&conn_param, if passive.is_datagram { DATAGRAM_RESPONSE } else { RESPONSE })?;
+        (passive.uid, passive.state) =
+            (uid, if passive.is_datagram { State::Over } else { State::Accepted });
+        let own = mirrored(&response);
+        (passive.terms.initiator_depth, passive.terms.responder_resources) =
+            (own.initiator_depth, own.responder_resources);
+        let Some((peer, active)) = self.peer_in(number, &[State::Asking]) else { return Ok(()) };
+        if active.is_datagram {
+            active.state = State::Over;
+            let ConnParam { qp_num, private_data, private_data_len, .. } = response;
+            let ah_attr = active.path(fabric).map_or(Plain::zeroed(), raw_path);
+            let param = UdParam {
+                qp_num,
+                qkey: QKEY,
+                ah_attr,
+                private_data,
+                private_data_len,
+                reserved: [0; 7],
+            };
+            self.raise(peer, EventKind::Established, 0, param.bytes());
+        } else {
+            (active.state, active.terms) =
+                (State::Answered, ConnParam { retry_count: active.terms.retry_count, ..response });
+            self.raise(
+                peer,
+                EventKind::ConnectResponse,
+                0,
+                ConnParam { retry_count: 0, ..own }.bytes(),
+            );
+        }
+        Ok(())
+    }
+
+    /// The passive side has word that the active one is ready.
+    pub(super) fn establish_early(&mut self, number: u32) -> Outcome {
+        match self.id(number)?.state {
+            State::Accepted => self.id(number)?.state = State::Established,
+            State::Established => return Err(Errno::from_code(libc::EISCONN)),
+            _ => return Err(Errno::EINVAL),
+        }
+        self.raise(number, EventKind::Established, 0, &[]);
+        Ok(())
+    }
+
+    pub(super) fn reject(&mut self, rejection: Reject) -> Outcome {
+        let id = self.id(rejection.id)?;
+        let (room, reason) = match (id.is_datagram, rejection.reason) {
+            (true, _) => (DATAGRAM_RESPONSE, DATAGRAM_REJECTED),
+            (false, 0) => (REJECTION, CONSUMER),
+            (false, reason) => (REJECTION, reason.into()),
+        };
+        let data = padded(&rejection.private_data, rejection.private_data_len, room)?;
+        if !matches!(id.state, State::Asked | State::Accepted | State::Answered) {
+            return Err(Errno::EINVAL);
+        }
+        id.state = State::Over;
+        self.turn_down_peer(rejection.id, reason, data);
+        Ok(())
+    }
+
+    fn turn_down_peer(&mut self, number: u32, reason: i32, data: [u8; 256]) {
+        let connecting = [State::Asking, State::Answered, State::Asked, State::Accepted];
+        if let Some((peer, _)) = self.peer_in(number, &connecting) {
+            self.turn_down(peer, reason, data);
+        }
+    }
+
+    fn turn_down(&mut self, number: u32, reason: i32, private_data: [u8; 256]) {
+        let Ok(id) = self.id(number) else { return };
+        id.state = State::Over;
+        if id.is_datagram {
+            let param =
+                UdParam { private_data, private_data_len: DATAGRAM_RESPONSE, ..Plain::zeroed() };
+            self.raise(number, EventKind::Unreachable, reason, param.bytes());
+        } else {
+            let param = ConnParam { private_data, private_data_len: REJECTION, ..Plain::zeroed() };
+            self.raise(number, EventKind::Rejected, reason, param.bytes());
+        }
+    }
+
+    /// Whoever disconnects first hears of it only once its peer has disconnected too.
+    pub(super) fn disconnect(&mut self, fabric: &mut Fabric, number: u32) -> Outcome {
+        let id = self.id(number)?;
+        let is_heard = !id.is_cut_off(fabric);
+        match id.state {
+            State::Established => id.state = State::Leaving,
+            State::Left => self.begin_time_wait(fabric, number),
+            State::Idle | State::Bound | State::AddressResolved | State::RouteResolved => {
+                return Err(Errno::EINVAL);
+            }
+            _ => return Ok(()),
+        }
+        let is_first = self.id(number)?.state == State::Leaving;
+        match self.peer_in(number, &[State::Established, State::Leaving]).filter(|_| is_heard) {
+            Some((peer, other)) => {
+                let is_answer = other.state == State::Leaving;
+                other.state = State::Left;
+                self.raise(peer, EventKind::Disconnected, 0, &[]);
+                if is_answer {
+                    self.begin_time_wait(fabric, peer);
+                }
+            }
+            None if !is_first => return Ok(()),
+            None => {}
+        }
+        if is_first {
+            fabric.set_alarm(fabric.now().after(ANSWER_TIME), u64::from(number) << 1);
+        }
+        Ok(())
+    }
+
+    fn begin_time_wait(&mut self, fabric: &mut Fabric, number: u32) {
+        self.id(number).into_iter().for_each(|id| id.state = State::TimeWait);
+        fabric.set_alarm(fabric.now().after(TIME_WAIT), u64::from(number) << 1 | 1);
+    }
+
+    pub(crate) fn on_alarm(&mut self, token: u64) {
+        let number = (token >> 1) as u32;
+        let (state, kind, status) = match token & 1 {
+            0 => (State::Leaving, EventKind::Disconnected, -libc::ETIMEDOUT),
+            _ => (State::TimeWait, EventKind::TimewaitExit, 0),
+        };
+        if let Ok(id) = self.id_in(number, state) {
+            id.state = State::Over;
+            self.raise(number, kind, status, &[]);
+        }
+    }
+
+    /// Tells the peer of an id that is being destroyed, by its program or by its death.
+    pub(super) fn abandon(&mut self, fabric: &mut Fabric, number: u32) -> Outcome {
+        let id = self.id(number)?;
+        match id.state {
+            State::Established | State::Left => return self.disconnect(fabric, number),
+            State::Asking => self.turn_down_peer(number, TIMEOUT, [0; 256]),
+            State::Asked if id.is_datagram => {
+                self.turn_down_peer(number, DATAGRAM_REJECTED, [0; 256])
+            }
+            State::Asked | State::Accepted | State::Answered => {
+                self.turn_down_peer(number, CONSUMER, [0; 256])
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! Signals, as something to read.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::mem::{MaybeUninit, offset_of};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
+use std::os::unix::process::CommandExt;
+use std::process::{self, Command};
+use std::ptr;
+
+use libc::{
+    SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, signalfd_siginfo,
+};
+use rustix::process::{Resource, Rlimit, Signal, set_parent_process_death_signal, setrlimit};
+
+use crate::shared::plain::Plain;
+
+const CAUGHT: [i32; 8] = [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
+
+pub(crate) struct Signals {
+    file: File,
+    earlier_mask: libc::sigset_t,
+}
+
+pub(crate) struct Caught {
+    pub(crate) number: i32,
+    /// Who sent it, or 0 for the kernel, which a terminal's signals come from.
+    pub(crate) sender: u32,
+}
+
+fn set_of(signals: &[i32]) -> libc::sigset_t {
+    let mut set = MaybeUninit::uninit();
+    // SAFETY: The first call initializes the set.
+    unsafe {
+        libc::sigemptyset(set.as_mut_ptr());
+        signals.iter().for_each(|signal| _ = libc::sigaddset(set.as_mut_ptr(), *signal));
+        set.assume_init()
+    }
+}
+
+impl Signals {
+    pub(crate) fn catch() -> io::Result<Self> {
+        let (set, mut earlier_mask) = (set_of(&CAUGHT), set_of(&[]));
+        // SAFETY: Both sets are valid. Were SIGCHLD ignored, children would leave no status.
+        let fd = unsafe {
+            libc::signal(SIGCHLD, libc::SIG_DFL);
+            libc::sigprocmask(libc::SIG_BLOCK, &set, &mut earlier_mask);
+            libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK)
+        };
+        if fd < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: The descriptor is new.
+        Ok(Self { file: unsafe { File::from_raw_fd(fd) }, earlier_mask })
+    }
+
+    /// Has the program start with the mask that this process had, and die if this one is killed.
+    pub(crate) fn spare(&self, program: &mut Command) {
+        let mask = self.earlier_mask;
+        // SAFETY: Both are system calls, which a child may make before it executes.
+        unsafe {
+            program.pre_exec(move || {
+                libc::sigprocmask(libc::SIG_SETMASK, &mask, ptr::null_mut());
+                Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
+            });
+        }
+    }
+
+    pub(crate) fn take(&self) -> io::Result<Option<Caught>> {
+        let mut info = [0; size_of::<signalfd_siginfo>()];
+        match (&self.file).read_exact(&mut info) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
+            result => result?,
+        }
+        let number = i32::from_bytes(&info[offset_of!(signalfd_siginfo, ssi_signo)..]);
+        let sender = u32::from_bytes(&info[offset_of!(signalfd_siginfo, ssi_pid)..]);
+        Ok(Some(Caught { number, sender }))
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}
+
+/// Ends this process as the program ended, so that a shell can tell. It leaves no core of its own.
+pub fn die_of(signal: i32) -> ! {
+    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    // SAFETY: The default action runs none of this process's code.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::sigprocmask(libc::SIG_UNBLOCK, &set_of(&[signal]), ptr::null_mut());
+        libc::raise(signal);
+    }
+    // The first process of a container ignores its own signals.
+    process::exit(128 + signal)
+}

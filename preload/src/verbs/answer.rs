@@ -1,0 +1,52 @@
+//! What a call comes to.
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use muslin::Errno;
+
+use crate::shared::calls::Reply;
+use crate::shared::plain::Plain;
+
+pub(crate) struct Answer {
+    pub(crate) reply: Reply,
+    pub(crate) file: Option<OwnedFd>,
+}
+
+impl Default for Answer {
+    fn default() -> Self {
+        Self { reply: Plain::zeroed(), file: None }
+    }
+}
+
+impl From<Errno> for Answer {
+    fn from(errno: Errno) -> Self {
+        Self { reply: Reply { errno: errno.code(), ..Plain::zeroed() }, file: None }
+    }
+}
+
+impl Answer {
+    pub(crate) fn values<const N: usize>(values: [u64; N]) -> Self {
+        Self::default().and_values(values)
+    }
+
+    pub(crate) fn body(body: &impl Plain) -> Self {
+        Self {
+            reply: Reply { body: Plain::from_bytes(body.bytes()), ..Plain::zeroed() },
+            file: None,
+        }
+    }
+
+    pub(crate) fn and_values<const N: usize>(mut self, values: [u64; N]) -> Self {
+        self.reply.values[..N].copy_from_slice(&values);
+        self
+    }
+
+    pub(crate) fn with(self, file: OwnedFd) -> Self {
+        Self { file: Some(file), ..self }
+    }
+}
+
+pub(crate) fn errno_of(error: io::Error) -> Errno {
+    error.raw_os_error().map_or(Errno::EIO, Errno::from_code)
+}

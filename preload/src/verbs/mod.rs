@@ -1,0 +1,288 @@
+//! One process's verbs, as calls on the fabric. Every name that it gives is looked up among its own
+//! objects, so it can reach no other's.
+
+mod answer;
+pub(crate) mod attributes;
+mod devices;
+mod memory;
+mod posts;
+mod queue_pairs;
+mod queues;
+mod table;
+mod watch;
+
+use std::rc::Rc;
+
+use muslin::{Errno, LocalKey};
+use muslin_fabric::{
+    AddressHandleId, Caller, DomainId, Fabric, NicId, QueuePairId, Site, Verb, WindowId,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(crate) use answer::{Answer, errno_of};
+pub use devices::device_names;
+pub(crate) use posts::check_profile;
+
+use crate::bus::{Bus, Process};
+use crate::journal;
+use crate::shared::calls::Call;
+use crate::shared::plain::Plain;
+use table::Table;
+
+type Outcome = Result<Answer, Errno>;
+
+pub(crate) struct Session {
+    pub(crate) process: Rc<Process>,
+    bus: Rc<Bus>,
+    devices: Rc<[String]>,
+    contexts: Table<devices::Context>,
+    domains: Table<DomainId>,
+    regions: Table<memory::Region>,
+    windows: Table<WindowId>,
+    handles: Table<AddressHandleId>,
+    channels: Table<queues::Channel>,
+    queues: Table<queues::Queue>,
+    shared: Table<queue_pairs::Shared>,
+    pairs: Table<queue_pairs::Pair>,
+    pair_names: FxHashMap<QueuePairId, u64>,
+    /// What to add to an entry's address, for the regions that were given another than their own.
+    displacements: FxHashMap<(NicId, LocalKey), u64>,
+    /// The reply to [`Call::Verdict`].
+    verdict: Answer,
+    /// How many more of its posts may hold the NIC back.
+    holds_left: u32,
+    verbs: Vec<&'static Verb>,
+    unsupported: FxHashSet<String>,
+}
+
+impl Session {
+    pub(crate) fn new(
+        process: Rc<Process>,
+        bus: &Rc<Bus>,
+        devices: &Rc<[String]>,
+        is_checked: bool,
+    ) -> Self {
+        Self {
+            process,
+            bus: Rc::clone(bus),
+            devices: Rc::clone(devices),
+            contexts: Table::default(),
+            domains: Table::default(),
+            regions: Table::default(),
+            windows: Table::default(),
+            handles: Table::default(),
+            channels: Table::default(),
+            queues: Table::default(),
+            shared: Table::default(),
+            pairs: Table::default(),
+            pair_names: FxHashMap::default(),
+            displacements: FxHashMap::default(),
+            verdict: Answer::default(),
+            holds_left: if is_checked { posts::HOLDS_PER_PROCESS } else { 0 },
+            verbs: Vec::new(),
+            unsupported: FxHashSet::default(),
+        }
+    }
+
+    /// Says who makes the calls that follow.
+    fn calls(&mut self, fabric: &mut Fabric, nic: NicId, name: &'static str) {
+        // Findings and traces outlive the process, so its few names are never freed.
+        let verb = self.verbs.iter().copied().find(|verb| verb.name == name).unwrap_or_else(|| {
+            *self
+                .verbs
+                .push_mut(Box::leak(Box::new(Verb { process: self.process.name.clone(), name })))
+        });
+        let (thread, site) = (self.process.pid, Site::Verb(verb));
+        fabric.set_caller(Caller { host: nic, thread, in_kernel: None, site, in_drop: false });
+    }
+
+    /// The NIC of the object that a call acts on, if the checker or the trace may name the call.
+    fn nic_of(&self, call: &Call) -> Option<NicId> {
+        use Call::*;
+        let owner = match *call {
+            Close { context }
+            | CreateDomain { context, .. }
+            | CreateChannel { context, .. }
+            | CreateQueue { context, .. } => self.contexts.owner(context),
+            Register { domain, .. }
+            | CreateWindow { domain, .. }
+            | CreateHandle { domain, .. }
+            | CreatePair { domain, .. }
+            | CreateShared { domain, .. } => self.domains.owner(domain),
+            Admit { pair, .. } | Modify { pair, .. } | DestroyPair { pair } => {
+                self.pairs.owner(pair)
+            }
+            Deregister { region } => self.regions.owner(region),
+            DestroyWindow { window } => self.windows.owner(window),
+            _ => return None,
+        };
+        owner.ok().map(|owner| owner.nic)
+    }
+
+    /// Looks at a call before the fabric runs. Says if it takes away what requests may still need.
+    pub(crate) fn foresee(&mut self, fabric: &mut Fabric, call: &Call) -> bool {
+        use Call::*;
+        if let Deregister { region } = *call
+            && let Ok((owner, &memory::Region { key, .. })) = self.regions.entry(region)
+        {
+            self.calls(fabric, owner.nic, call.verb());
+            fabric.foresee_deregistration(owner.nic, key);
+        }
+        matches!(
+            call,
+            Exit | Unmap { .. }
+                | Close { .. }
+                | Deregister { .. }
+                | Modify { .. }
+                | DestroyPair { .. }
+                | DestroyWindow { .. }
+                | DestroyHandle { .. }
+        )
+    }
+
+    pub(crate) fn answer(&mut self, fabric: &mut Fabric, call: Call, body: &[u8]) -> Outcome {
+        if let Some(nic) = self.nic_of(&call) {
+            self.calls(fabric, nic, call.verb());
+        }
+        self.dispatch(fabric, call, body).inspect_err(|errno| {
+            // These two end a list.
+            if !matches!(call, Call::Device { .. } | Call::QueryGid { .. }) {
+                journal::info(format_args!(
+                    "{}: {} failed: {errno}",
+                    self.process.name,
+                    call.verb()
+                ));
+            }
+        })
+    }
+
+    fn dispatch(&mut self, fabric: &mut Fabric, call: Call, body: &[u8]) -> Outcome {
+        use Call::*;
+        let done = |()| Answer::default();
+        match call {
+            Flush | Exit => Ok(Answer::default()),
+            Verdict => Ok(std::mem::take(&mut self.verdict)),
+            Admit { pair, count } => {
+                fabric.admit_sends(self.pairs.get(pair)?.id, narrow(count)?).map(done)
+            }
+            Unsupported { is_probe } => Ok(done(self.log_unsupported(body, is_probe != 0))),
+            Unmap { address, length } => Ok(done(self.revoke(address, length))),
+
+            Device { nic } => self.identify(nic),
+            Open { context, nic } => self.open(fabric, context, nic),
+            Close { context } => self.close(fabric, context).map(done),
+            QueryDevice { nic } => Ok(Answer::body(&attributes::device(fabric, self.nic(nic)?))),
+            QueryPort { nic, port } => {
+                attributes::port(fabric, self.nic(nic)?, narrow(port)?).map(|it| Answer::body(&it))
+            }
+            QueryGid { nic, port, index } => {
+                attributes::gid(fabric, self.nic(nic)?, narrow(port)?, narrow(index)?)
+                    .map(|it| Answer::body(&it))
+            }
+            TakeEvent { context } => self.take_event(fabric, context),
+
+            CreateDomain { domain, context } => {
+                self.create_domain(fabric, domain, context).map(done)
+            }
+            DestroyDomain { domain } => {
+                self.domains.destroy(domain, |id| fabric.destroy_domain(*id)).map(done)
+            }
+            Register { region, domain, address, length, iova, access } => self.register(
+                fabric,
+                region,
+                domain,
+                memory::Registration { address, length, iova, access },
+            ),
+            Deregister { region } => self.deregister(fabric, region).map(done),
+            CreateWindow { window, domain, kind } => {
+                self.create_window(fabric, window, domain, narrow(kind)?)
+            }
+            DestroyWindow { window } => {
+                self.windows.destroy(window, |id| fabric.destroy_window(*id)).map(done)
+            }
+            CreateHandle { handle, domain } => {
+                let (owner, domain) = self.domains.entry(domain)?;
+                let path = attributes::path_from(&Plain::from_bytes(body));
+                self.handles
+                    .create(handle, owner, || fabric.create_address_handle(*domain, &path))
+                    .map(drop)
+                    .map(done)
+            }
+            DestroyHandle { handle } => {
+                self.handles.destroy(handle, |id| fabric.destroy_address_handle(*id)).map(done)
+            }
+            ReplyPath { nic, port } => {
+                attributes::reply_path(fabric, self.nic(nic)?, narrow(port)?, body)
+                    .map(|it| Answer::body(&it))
+            }
+
+            CreateChannel { channel, context } => self.create_channel(fabric, channel, context),
+            DestroyChannel { channel } => {
+                self.channels.destroy(channel, |it| fabric.destroy_channel(it.id)).map(done)
+            }
+            TakeCompletionEvent { channel } => self.take_completion_event(fabric, channel),
+            CreateQueue { queue, context, size, channel, vector } => {
+                self.create_queue(fabric, queue, context, channel, (narrow(size)?, narrow(vector)?))
+            }
+            ResizeQueue { queue, size } => fabric
+                .resize_queue(self.queues.get(queue)?.id, narrow(size)?)
+                .map(|it| Answer::values([it.into()])),
+            DestroyQueue { queue } => self.destroy_queue(fabric, queue),
+            Arm { queue, solicited_only } => {
+                Ok(done(self.queues.get(queue)?.arm(fabric, solicited_only != 0)))
+            }
+
+            CreatePair { pair, domain, kind, sends, receives, shared, signal_all } => {
+                let parts = queue_pairs::Parts { domain, sends, receives, shared };
+                self.create_pair(
+                    fabric,
+                    pair,
+                    parts,
+                    (narrow(kind)?, signal_all != 0),
+                    Plain::from_bytes(body),
+                )
+            }
+            Modify { pair, mask } => {
+                self.modify(fabric, pair, narrow(mask)?, &Plain::from_bytes(body)).map(done)
+            }
+            QueryPair { pair } => Ok(Answer::body(&attributes::queue_pair(
+                &fabric.query_queue_pair(self.pairs.get(pair)?.id),
+            ))),
+            DestroyPair { pair } => self.destroy_pair(fabric, pair),
+            CreateShared { shared, domain, max_wr, max_sge } => {
+                self.create_shared(fabric, shared, domain, (narrow(max_wr)?, narrow(max_sge)?))
+            }
+            ArmShared { shared, limit } => {
+                fabric.arm_shared_queue(self.shared.get(shared)?.id, narrow(limit)?).map(done)
+            }
+            QueryShared { shared } => Ok(self.shared.get(shared)?.describe(fabric)),
+            DestroyShared { shared } => self.destroy_shared(fabric, shared),
+
+            Doorbell | Hello | Mapped { .. } | OpenManager | Manage { .. } => {
+                unreachable!("the server takes the calls that are no verbs")
+            }
+        }
+    }
+
+    /// Once for each, and for no more than a program could ask for.
+    fn log_unsupported(&mut self, name: &[u8], is_probe: bool) {
+        let name =
+            name.split(|byte| *byte == 0).next().unwrap_or_default().escape_ascii().to_string();
+        if self.unsupported.len() < 100 && self.unsupported.insert(name.clone()) {
+            let message = format_args!("{}: {name} is not supported", self.process.name);
+            if is_probe { journal::info(message) } else { journal::warn(message) }
+        }
+    }
+
+    /// The process is gone. Its peers get no answer from now on.
+    pub(crate) fn end(mut self, fabric: &mut Fabric) {
+        for (context, nic) in self.contexts.names() {
+            self.calls(fabric, nic, "exit");
+            self.close(fabric, context).expect("it is open");
+        }
+    }
+}
+
+fn narrow<T: TryFrom<u64>>(word: u64) -> Result<T, Errno> {
+    word.try_into().or(Err(Errno::EINVAL))
+}
