@@ -94,6 +94,8 @@ calls! {
     QueryDevice { nic } = "ibv_query_device",
     QueryPort { nic, port } = "ibv_query_port",
     QueryGid { nic, port, index } = "ibv_query_gid",
+    /// The body is a path under `/sys/class/infiniband/`. Gives a file with what it would hold.
+    OpenAttribute = "open",
     /// Gives the kind of event, and its object or port.
     TakeEvent { context } = "ibv_get_async_event",
 

@@ -1,13 +1,16 @@
 //! The few functions of libc through which programs reach RDMA without libibverbs.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::os::fd::IntoRawFd;
 
 use crate::loader::interpose;
-use crate::sys::{EPROTONOSUPPORT, set_errno};
+use crate::shared::calls::Call;
+use crate::sys::{ENOENT, EPROTONOSUPPORT, Result, set_errno};
 use crate::verbs::minus_one;
-use crate::{manager, sources};
+use crate::{link, manager, sources};
 
 const MANAGER: &[u8] = b"/dev/infiniband/rdma_cm";
+const ATTRIBUTES: &[u8] = b"/sys/class/infiniband/";
 const DEVICE_FILES: &[u8] = b"/dev/infiniband/uverbs";
 /// A character device that everybody may use.
 const STAND_IN: *const c_char = c"/dev/null".as_ptr();
@@ -29,7 +32,19 @@ fn redirected(path: Path) -> Path {
 }
 
 fn open_or(path: Path, real: impl FnOnce() -> c_int) -> c_int {
-    if text(path) == MANAGER { minus_one(manager::open()) } else { real() }
+    match text(path).strip_prefix(ATTRIBUTES) {
+        Some(attribute) if !attribute.is_empty() => minus_one(open_attribute(attribute)),
+        _ if text(path) == MANAGER => minus_one(manager::open()),
+        _ => real(),
+    }
+}
+
+/// UCX and NCCL read the type of a GID from such a file.
+fn open_attribute(attribute: &[u8]) -> Result<c_int> {
+    match link::with(|link| link.exchange(Call::OpenAttribute, attribute))? {
+        (_, Some(file)) => Ok(file.into_raw_fd()),
+        _ => Err(ENOENT),
+    }
 }
 
 interpose! {

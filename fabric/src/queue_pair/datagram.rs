@@ -18,6 +18,9 @@ use crate::{AddressHandleId, Fabric, QueuePairId, psn};
 
 /// In a request, this bit stands for the sender's own key.
 pub(super) const CONTROLLED_QKEY: u32 = 1 << 31;
+/// On RoCE, mlx5 gives the kind of packet in place of a service level. UCX drops datagrams by it.
+const ROCE_V2_OVER_IPV4: u8 = 0b1010;
+const ROCE_V2_OVER_IPV6: u8 = 0b1001;
 /// What follows a global route header on InfiniBand.
 const BASE_TRANSPORT: IpNumber = IpNumber(0x1b);
 /// The base transport header, the datagram header and the invariant checksum.
@@ -140,7 +143,11 @@ impl QueuePair {
         let sender = Some(Sender {
             queue_pair: from,
             lid: if hardware.profile.choices.infiniband { packet.source.nic.lid() } else { 0 },
-            service_level: packet.routing.service_level,
+            service_level: match packet.source.gid().to_ipv4() {
+                _ if hardware.profile.choices.infiniband => packet.routing.service_level,
+                Some(_) => ROCE_V2_OVER_IPV4,
+                None => ROCE_V2_OVER_IPV6,
+            },
             has_header: packet.routing.is_global,
         });
         let arrival = Arrival::new(packet, CompletionOpcode::Receive, length, immediate);

@@ -38,16 +38,15 @@ fn devices() -> Result<&'static [Device]> {
 
 fn device(nic: u32, identity: &Identity) -> Device {
     let file = format!("uverbs{nic}");
-    // Not under `/sys/class/infiniband`, where a real device may have the same name.
-    let path = |name: &[u8]| Plain::from_bytes(&[b"/sys/class/muslin/", name].concat());
+    let path = |folder: &str, name| Plain::from_bytes(&[folder.as_bytes(), name].concat());
     Device {
         _ops: [0; 2],
         node_type: NODE_CA,
         transport_type: 0,
         name: identity.name,
         dev_name: Plain::from_bytes(file.as_bytes()),
-        dev_path: path(file.as_bytes()),
-        ibdev_path: path(&identity.name),
+        dev_path: path("/sys/class/infiniband_verbs/", file.as_bytes()),
+        ibdev_path: path("/sys/class/infiniband/", &identity.name),
         provider: [0; 16],
         nic,
         guid: identity.guid,

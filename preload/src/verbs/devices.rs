@@ -1,6 +1,8 @@
 //! Devices, contexts and their asynchronous events.
 
-use muslin::{Errno, EventSubject};
+use std::io::{self, Write};
+
+use muslin::{Errno, EventSubject, GidType};
 use muslin_fabric::{ContextId, Fabric, NicId, Profile};
 
 use super::table::Owner;
@@ -37,6 +39,29 @@ impl Session {
         let nic = self.nic(index)?;
         let name = Plain::from_bytes(self.devices[nic.index()].as_bytes());
         Ok(Answer::body(&Identity { name, guid: nic.guid().0 }))
+    }
+
+    /// `path` is below `/sys/class/infiniband/`, where only the GIDs' attributes are found.
+    pub(super) fn open_attribute(&self, fabric: &Fabric, path: &[u8]) -> Outcome {
+        let path = String::from_utf8_lossy(path);
+        let [device, "ports", "1", "gid_attrs", attribute, index] =
+            Vec::from_iter(path.split('/'))[..]
+        else {
+            return Err(Errno::ENOENT);
+        };
+        let nic = self.devices.iter().position(|name| name == device).map(|it| NicId(it as u32));
+        let entry = nic
+            .zip(index.parse().ok())
+            .and_then(|(nic, index)| fabric.query_gid(nic, 1, index).ok()?);
+        let text = match (attribute, entry.ok_or(Errno::ENOENT)?.gid_type) {
+            ("types", GidType::RoceV2) => "RoCE v2\n",
+            ("types", _) => "IB/RoCE v1\n",
+            ("ndevs", GidType::RoceV2) => "lo\n",
+            _ => return Err(Errno::ENOENT),
+        };
+        let (reader, mut writer) = io::pipe().map_err(errno_of)?;
+        writer.write_all(text.as_bytes()).map_err(errno_of)?;
+        Ok(Answer::default().with(reader.into()))
     }
 
     pub(super) fn open(&mut self, fabric: &mut Fabric, context: u64, index: u64) -> Outcome {

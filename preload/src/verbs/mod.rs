@@ -9,6 +9,8 @@ mod posts;
 mod queue_pairs;
 mod queues;
 mod table;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use std::rc::Rc;
@@ -145,8 +147,8 @@ impl Session {
             self.calls(fabric, nic, call.verb());
         }
         self.dispatch(fabric, call, body).inspect_err(|errno| {
-            // These two end a list.
-            if !matches!(call, Call::Device { .. } | Call::QueryGid { .. }) {
+            // These only tell that something is not there.
+            if !matches!(call, Call::Device { .. } | Call::QueryGid { .. } | Call::OpenAttribute) {
                 journal::info(format_args!(
                     "{}: {} failed: {errno}",
                     self.process.name,
@@ -179,6 +181,7 @@ impl Session {
                 attributes::gid(fabric, self.nic(nic)?, narrow(port)?, narrow(index)?)
                     .map(|it| Answer::body(&it))
             }
+            OpenAttribute => self.open_attribute(fabric, text_of(body)),
             TakeEvent { context } => self.take_event(fabric, context),
 
             CreateDomain { domain, context } => {
@@ -266,8 +269,7 @@ impl Session {
 
     /// Once for each, and for no more than a program could ask for.
     fn log_unsupported(&mut self, name: &[u8], is_probe: bool) {
-        let name =
-            name.split(|byte| *byte == 0).next().unwrap_or_default().escape_ascii().to_string();
+        let name = text_of(name).escape_ascii().to_string();
         if self.unsupported.len() < 100 && self.unsupported.insert(name.clone()) {
             let message = format_args!("{}: {name} is not supported", self.process.name);
             if is_probe { journal::info(message) } else { journal::warn(message) }
@@ -281,6 +283,10 @@ impl Session {
             self.close(fabric, context).expect("it is open");
         }
     }
+}
+
+fn text_of(body: &[u8]) -> &[u8] {
+    body.split(|byte| *byte == 0).next().unwrap_or_default()
 }
 
 fn narrow<T: TryFrom<u64>>(word: u64) -> Result<T, Errno> {

@@ -1,0 +1,88 @@
+//! `muslin run`. The tests that compile a C program are ignored unless asked for, since they need
+//! Debian's libibverbs-dev, librdmacm-dev and ibverbs-utils.
+
+mod faults;
+mod processes;
+mod programs;
+mod rules;
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+/// A folder to run in.
+struct Bench(TempDir);
+
+struct Ended {
+    code: Option<i32>,
+    stdout: String,
+    stderr: String,
+}
+
+impl Bench {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();
+        Self(folder)
+    }
+
+    /// One that has `./program`, compiled from this folder's `source`.
+    fn with(source: &str, flags: &[&str]) -> Self {
+        let bench = Self::new();
+        let mut cc = Command::new("cc");
+        cc.arg(format!("{}/tests/run/{source}.c", env!("CARGO_MANIFEST_DIR"))).args(flags);
+        cc.args(["-Wall", "-Wextra", "-Werror", "-O1", "-pthread", "-o"])
+            .arg(bench.path("program"));
+        assert!(cc.args(["-Wl,--as-needed", "-libverbs", "-lrdmacm"]).status().unwrap().success());
+        bench
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_muslin"));
+        command.arg("run").args(shell_words::split(arguments).unwrap()).current_dir(&self.0);
+        command.env_remove("MUSLIN_LOG_LEVEL").env_remove("MUSLIN_LOG_FILE");
+        command
+    }
+
+    fn run(&self, arguments: &str) -> Ended {
+        Ended::of(&mut self.command(arguments))
+    }
+}
+
+impl Ended {
+    fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        Self { code: output.status.code(), stdout, stderr }
+    }
+
+    #[track_caller]
+    fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    fn says(self, words: &str) -> Self {
+        assert!(self.stderr.contains(words), "{words:?} is not in:\n{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    fn is_clean(self) -> Self {
+        assert_eq!(self.stderr, "");
+        self.exits(0)
+    }
+}

@@ -1,0 +1,191 @@
+//! No call and no record, however wrong, may bring the supervisor down.
+
+use muslin_fabric::{Profile, Rng, Stream};
+
+use super::*;
+use crate::manager::Manager;
+use crate::shared::attributes::{AhAttr, QpAttr, QpCap, Sge};
+use crate::shared::calls::Message;
+use crate::shared::plain::bytes_of;
+use crate::shared::records::{Binding, Record, kind, mark};
+
+/// Mostly small, so that it is often the name of an object, or a valid value.
+fn word(rng: &mut Rng) -> u64 {
+    match rng.below(16) {
+        0 => rng.draw(),
+        1 => u64::MAX >> rng.below(64),
+        _ => rng.below(5),
+    }
+}
+
+fn words<T: Plain>(rng: &mut Rng) -> T {
+    T::from_bytes(bytes_of(&[(); 128].map(|()| word(rng) as u32)))
+}
+
+/// Makes object 1 of each kind, and queue pairs 1 to 3, of each type and connected to themselves.
+fn furnish(session: &mut Session, fabric: &mut Fabric, memory: u64) -> u32 {
+    let mut call = |call, body: &[u8]| {
+        session.answer(fabric, call, &call.with_body(body).body).unwrap().reply.values[0]
+    };
+    call(Call::Open { context: 1, nic: 0 }, &[]);
+    call(Call::CreateDomain { domain: 1, context: 1 }, &[]);
+    call(Call::CreateChannel { channel: 1, context: 1 }, &[]);
+    call(Call::CreateQueue { queue: 1, context: 1, size: 32, channel: 1, vector: 0 }, &[]);
+    call(Call::CreateShared { shared: 1, domain: 1, max_wr: 4, max_sge: 2 }, &[]);
+    call(Call::CreateWindow { window: 1, domain: 1, kind: 2 }, &[]);
+    let dgid = NicId(0).ipv4().to_ipv6_mapped().octets();
+    let ah_attr = AhAttr { dgid, sgid_index: 1, is_global: 1, port_num: 1, ..Plain::zeroed() };
+    call(Call::CreateHandle { handle: 1, domain: 1 }, ah_attr.bytes());
+    let masks = [[0x39, 0x12_9181, 0x1_2e01], [0x39, 0x10_1181, 0x1_0001], [0x71, 1, 0x1_0001]];
+    for (pair, masks) in (1..).zip(masks) {
+        let (kind, shared) = (pair + 1, u64::from(pair == 3));
+        let create = Call::CreatePair {
+            pair,
+            domain: 1,
+            kind,
+            sends: 1,
+            receives: 1,
+            shared,
+            signal_all: 0,
+        };
+        let dest_qp_num = call(create, QpCap::from_bytes([8_u32; 5].bytes()).bytes()) as u32;
+        for (qp_state, mask) in (1..).zip(masks) {
+            let (max_rd_atomic, max_dest_rd_atomic) = (1, 1);
+            let changes = QpAttr {
+                qp_state,
+                dest_qp_num,
+                ah_attr,
+                path_mtu: 1,
+                port_num: 1,
+                qp_access_flags: 15,
+                max_rd_atomic,
+                max_dest_rd_atomic,
+                ..Plain::zeroed()
+            };
+            call(Call::Modify { pair, mask }, changes.bytes());
+        }
+    }
+    call(
+        Call::Register { region: 1, domain: 1, address: memory, length: 4096, iova: 0, access: 31 },
+        &[],
+    ) as u32
+}
+
+#[test]
+fn wrong_calls_and_records_are_only_refused() {
+    // Page-aligned in its middle: one page is registered, and its neighbours must stay as they are.
+    let mut memory = vec![0x5a_u8; 4 * 4096];
+    let offset = memory.as_ptr().align_offset(4096) + 4096;
+    let (registered, guard) =
+        (memory.as_mut_ptr() as u64 + offset as u64, Box::leak(Box::new(0_u8)));
+    let (mut accepted, devices) = (0, Rc::from(["muslin0".to_owned()]));
+    for seed in 0..300 {
+        let profile = Profile::built_in(Profile::NAMES[seed as usize % 3]).unwrap().clone();
+        let (mut fabric, rng) =
+            (Fabric::new(seed, profile), &mut Rng::new(seed, Stream::Loss { per_million: 1 }));
+        fabric.start_checking_from_outside();
+        fabric.add_nic();
+        let (process, bus) =
+            (Rc::new(Process::new(std::process::id(), "test".into())), Rc::default());
+        process.guard.set(&raw mut *guard as u64);
+        let mut session = Session::new(process, &bus, &devices, true);
+        let key = furnish(&mut session, &mut fabric, registered);
+        for _ in 0..200 {
+            if rng.below(4) == 0 {
+                let message = Message {
+                    code: rng.below(48),
+                    words: [(); 7].map(|()| word(rng)),
+                    body: words(rng),
+                };
+                use Call::{Doorbell, Hello, Manage, Mapped, OpenManager, Register, Unsupported};
+                match Call::of(&message) {
+                    // The first would let this test's memory be written. The second only logs.
+                    None
+                    | Some(
+                        Register { .. }
+                        | Unsupported { .. }
+                        | Doorbell
+                        | Hello
+                        | Mapped { .. }
+                        | OpenManager
+                        | Manage { .. },
+                    ) => {}
+                    Some(call) => {
+                        session.foresee(&mut fabric, &call);
+                        let _ = session.answer(&mut fabric, call, &message.body);
+                    }
+                }
+            } else {
+                let entries = [(); 3].map(|()| Sge {
+                    addr: word(rng) * u64::from(rng.coin()),
+                    length: word(rng) as u32 % 6000 * 2,
+                    lkey: key,
+                });
+                let binding = Binding {
+                    window: 1,
+                    region: key,
+                    address: word(rng),
+                    length: word(rng),
+                    ..words(rng)
+                };
+                let record = Record {
+                    handle: 1 + rng.below(3),
+                    kind: if rng.coin() { kind::SEND } else { word(rng) as u16 },
+                    marks: mark::ASKS | word(rng) as u16,
+                    opcode: rng.below(11) as u32,
+                    flags: rng.below(16) as u32,
+                    id: word(rng),
+                    key,
+                    address: word(rng),
+                    address_handle: word(rng),
+                    ..words(rng)
+                };
+                let payload = if record.opcode == 8 {
+                    binding.bytes()
+                } else {
+                    bytes_of(&entries[..rng.below(4) as usize])
+                };
+                let applied = session.apply(&mut fabric, &record, payload);
+                accepted += u32::from(applied.is_ok() && session.verdict.reply.errno == 0);
+            }
+            (0..rng.below(8)).for_each(|_| fabric.step());
+            bus.settle();
+            session.publish_completions(&fabric);
+        }
+        session.end(&mut fabric);
+    }
+    assert!(accepted > 2000, "only {accepted} records got as far as the model");
+    memory.drain(offset..offset + 4096);
+    assert!(memory.iter().all(|byte| *byte == 0x5a));
+}
+
+#[test]
+fn wrong_commands_to_the_connection_manager_are_only_refused() {
+    use crate::shared::calls::BODY_LENGTH;
+    let mut accepted = 0;
+    for seed in 0..200 {
+        let mut fabric = Fabric::new(seed, Profile::built_in("typical").unwrap().clone());
+        fabric.add_nic();
+        let (mut manager, rng) =
+            (Manager::new(1), &mut Rng::new(seed, Stream::Loss { per_million: 1 }));
+        let (inode, ..) = manager.open().unwrap();
+        for _ in 0..400 {
+            let (cmd, mut command) = (rng.below(24) as u32, words::<[u32; BODY_LENGTH / 4]>(rng));
+            command[..2].copy_from_slice(&[cmd, u32::MAX]);
+            // Enough that is valid to get through a handshake: a port space, and 127.0.0.1:1.
+            let address = [0x0100_0002, 0x0100_007f];
+            match cmd {
+                0 => command[6] = [0x106, 0x111][rng.below(2) as usize],
+                2 => command[4..6].copy_from_slice(&address),
+                3 => (command[2], command[9], command[10]) = (0, address[0], address[1]),
+                6 => command[69] |= 1 << 24,
+                8 => command[71] |= u32::from(rng.coin()) << 24,
+                _ => {}
+            }
+            let errno = manager.obey(&mut fabric, inode, command.bytes()).reply.errno;
+            accepted += u32::from(errno == 0 && cmd == 6);
+        }
+        manager.close(&mut fabric, inode);
+    }
+    assert!(accepted > 20, "only {accepted} connections were asked for");
+}
