@@ -25,19 +25,33 @@ TREE = ROOT / "target/mutants/tree"
 BUILD = ROOT / "target/mutants/build"
 # What watches the NIC, steers it or describes it, and is no part of it.
 NOT_THE_NIC = ["checker/**", "trace/**", "fault/**", "profile/**", "digest.rs", "observe.rs"]
-NOT_THE_NIC += ["gpu.rs", "rng.rs", "queue_pair/stall.rs"]
-# A profile, a seed and a filter. With no filter, a run ends with the last of the verbs groups.
+NOT_THE_NIC += ["gpu.rs", "rng.rs", "queue_pair/stall.rs", "queue_pair/inspect.rs"]
+# What a conformance case must not be able to tell. `--everything` keeps these, and `cargo test`
+# covers them.
+BEYOND_THE_SUITE = [
+    # The clock and the wire, and all else that only says how long something takes.
+    r"src/(agenda|time|wire)\.rs",
+    r"\b(hesitation|schedule_reply|end_rnr_backoff|invite_retry)\b",
+    # Which of the allowed orders bytes land in.
+    r"\bplace_or_hold\b",
+    # What runs only under an injected fault.
+    r"\b(resume_timers|fail_all_on|raise_everywhere)\b",
+    # What the simulator and the checker ask of the model, and no verb does.
+    r"\b(unpolled|queued_sends|window_may_need|of_ipv4|mark_gpu_memory|peer_of|placed)\b",
+]
+# A profile, how many seeds and a filter. With no filter, a run ends with the last verbs group.
 RUNS = [
-    ("strict", 0, ""),
-    ("rxe", 0, ""),
+    ("strict", 1, ""),
+    ("rxe", 1, ""),
     ("./infiniband.toml", 1, ""),
-    ("fixtures/profiles/small.toml", 2, ""),
-    ("typical", 3, ""),
-    ("strict", 4, "gpu/"),
-    ("strict", 5, "collective/"),
+    ("fixtures/profiles/small.toml", 1, ""),
+    ("typical", 1, ""),
+    ("strict", 10, "rc/"),
+    ("strict", 1, "gpu/"),
+    ("strict", 1, "collective/"),
 ]
 # For a mutant that spins or allocates without end. Time is the CPU's, so load catches nothing.
-LIMITS = ["prlimit", "--cpu=2", f"--data={8 << 30}", "--core=0"]
+LIMITS = ["prlimit", "--cpu=4", f"--data={8 << 30}", "--core=0"]
 # The command is slow to optimise. The model keeps the checks that it has under `cargo test`.
 SETTINGS = ["muslin-cli.opt-level=0", "muslin-fabric.opt-level=1"]
 SETTINGS += ["muslin-fabric.overflow-checks=true", "muslin-fabric.debug-assertions=true"]
@@ -66,10 +80,11 @@ class Mutant:
         return f"{pattern} => {value},"
 
 
-def listed() -> list[Mutant]:
+def listed(everything: bool) -> list[Mutant]:
     """The mutants that lie in a function."""
     command = ["cargo", "mutants", "--list", "--json", "--package", "muslin-fabric"]
     command += [f"--exclude=fabric/src/{pattern}" for pattern in NOT_THE_NIC]
+    command += [] if everything else [f"--exclude-re={pattern}" for pattern in BEYOND_THE_SUITE]
     entries = json.loads(subprocess.check_output(command, cwd=ROOT))
     return [mutant(n, entry) for n, entry in enumerate(entries, 1) if entry["function"]]
 
@@ -132,10 +147,10 @@ def build(mutants: list[Mutant]) -> list[Mutant]:
         mutants = [it for it in mutants if it not in broken]
 
 
-def failure(number: int, profile: str, seed: int, only: str) -> str | None:
+def failure(number: int, profile: str, seed: int, seeds: int, only: str) -> str | None:
     """What first goes wrong in one run with this mutant, or with none for 0."""
     command = [*LIMITS, str(BUILD / "release/muslin"), "conformance"]
-    command += [f"--profile={profile}", f"--seed={seed}", f"--filter={only}"]
+    command += [f"--profile={profile}", f"--seed={seed}", f"--seeds={seeds}", f"--filter={only}"]
     environment = os.environ | {"MUSLIN_MUTANT": str(number), "RUST_BACKTRACE": "0"}
     with subprocess.Popen(
         command, cwd=TREE, env=environment, stdout=PIPE, stderr=DEVNULL, text=True
@@ -150,8 +165,8 @@ def failure(number: int, profile: str, seed: int, only: str) -> str | None:
 
 
 def catcher(number: int) -> str | None:
-    for profile, seed, only in RUNS:
-        if what := failure(number, profile, seed, only):
+    for seed, (profile, seeds, only) in enumerate(RUNS):
+        if what := failure(number, profile, seed, seeds, only):
             return f"{what} on {Path(profile).stem}"
     return None
 
@@ -160,13 +175,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=150, help="the size of the sample")
     parser.add_argument("--seed", type=int, default=0, help="picks the sample")
+    parser.add_argument("--everything", action="store_true", help="also what no case may tell")
     arguments = parser.parse_args()
     if arguments.count < 1:
         parser.error("--count must be at least 1")
 
     shutil.copytree(ROOT, TREE, ignore=shutil.ignore_patterns("target", ".git"), dirs_exist_ok=True)
     (TREE / "infiniband.toml").write_text("version = 1\nchoices.infiniband = true\n")
-    population = build(listed())
+    population = build(listed(arguments.everything))
     sample = random.Random(arguments.seed).sample(population, min(arguments.count, len(population)))
     if what := catcher(0):
         sys.exit(f"with no mutant, the suite fails: {what}")

@@ -185,12 +185,12 @@ impl Fabric {
         let index = regions.take_index();
         let remote_tag =
             if hardware.profile.choices.distinct_keys { REMOTE_TAG } else { LOCAL_TAG };
-        let remote_key = RemoteKey(index << 8 | remote_tag);
+        let remote_key = RemoteKey(key_of(index, remote_tag));
         let order = Order::of(access, hardware.profile.choices.late_placement);
         let region = Region { domain, address, length, access, order, remote_key, memory };
         regions.by_index.insert(index, region);
         hardware.domains[domain].users += 1;
-        let (local, remote) = (LocalKey(index << 8 | LOCAL_TAG), remote_key);
+        let (local, remote) = (LocalKey(key_of(index, LOCAL_TAG)), remote_key);
         hardware.observe(Observation::Registered { nic, local, remote, address, length, access });
         Ok((local, remote))
     }
@@ -217,6 +217,10 @@ impl Fabric {
         self.hardware.observe(Observation::Deregistered { nic, key });
         Ok(())
     }
+}
+
+pub(crate) fn key_of(index: u32, tag: u32) -> u32 {
+    index << 8 | tag
 }
 
 /// The next 24-bit number that is not `taken`. 0 and 1 are reserved.

@@ -7,7 +7,7 @@ use muslin::{Access, Errno, LocalKey, RemoteKey, WindowType};
 use crate::checker::Tag;
 use crate::device::require_room;
 use crate::hardware::Hardware;
-use crate::memory::Scope;
+use crate::memory::{Scope, key_of};
 use crate::observe::Observation;
 use crate::packet::Extent;
 use crate::{BindSpec, ControlCall, DmaFault, DomainId, Fabric, NicId, QueuePairId};
@@ -100,7 +100,7 @@ impl Fabric {
         let regions = &mut hardware.nics[nic.index()].regions;
         require_room(regions.windows.len(), hardware.profile.limits.max_mw)?;
         let index = regions.take_index();
-        let key = RemoteKey(index << 8);
+        let key = RemoteKey(key_of(index, 0));
         let window = Window { domain, kind, key, bound: None, posted: Rc::default() };
         regions.windows.insert(index, window);
         hardware.domains[domain].users += 1;
@@ -136,7 +136,7 @@ impl Hardware {
     pub(crate) fn new_bind(&self, spec: &BindSpec) -> Bind {
         let BindSpec { window: id, replaces, tag, grant, .. } = *spec;
         let window = &self.nics[id.nic.index()].regions.windows[&id.index];
-        let key = RemoteKey(id.index << 8 | u32::from(tag));
+        let key = RemoteKey(key_of(id.index, tag.into()));
         Bind { key, grant, replaces, _posted: Rc::clone(&window.posted) }
     }
 

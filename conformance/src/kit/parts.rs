@@ -36,9 +36,15 @@ pub(crate) fn receives_words<B: Backend>(count: usize) -> impl Fn(&Rig<B>) -> Ch
 
 /// Connects, and makes a completion queue overrun. The peer runs [`witnesses_overrun`].
 pub(crate) fn overruns<B: Backend>(rig: &Rig<B>) -> Checked<End<'_, B>> {
-    let queue = rig.keep(rig.context.create_completion_queue(2)?);
+    overruns_queue(rig, &rig.keep(rig.context.create_completion_queue(2)?))
+}
+
+pub(crate) fn overruns_queue<'r, B: Backend>(
+    rig: &'r Rig<B>,
+    queue: &std::sync::Arc<B::CompletionQueue>,
+) -> Checked<End<'r, B>> {
     let capacity = queue.capacity();
-    let end = rig.build().depth(2 * capacity + 3).completions(&queue).connect()?;
+    let end = rig.build().depth(2 * capacity + 3).completions(queue).connect()?;
     // A device may have a spare entry or two. The message is the first request that may not fit.
     let request = |n| if n == capacity { end.word_send(0) } else { end.word_write(1) };
     let chain: Vec<_> = (0..2 * capacity + 2).map(|n| request(n).signaled()).collect();

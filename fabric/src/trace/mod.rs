@@ -1,6 +1,7 @@
 //! A run's recorded events, and the forms that people read them in.
 
 mod captured;
+mod codes;
 mod difference;
 mod html;
 mod last_events;

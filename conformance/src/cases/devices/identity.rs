@@ -8,6 +8,7 @@ use crate::kit::*;
 cases!("devices":
     device_and_context_agree,
     the_guid_is_the_node_guid_that_a_query_gives,
+    the_guid_is_not_zero,
     a_guid_prints_its_first_byte_first,
     transports_have_their_numbers_and_names,
     an_unknown_transport_keeps_its_number,
@@ -64,4 +65,9 @@ fn an_unknown_transport_keeps_its_number<B: Backend>(case: Draft<B>) -> Case<B> 
             equal("the text", transport.to_string(), format!("Unknown transport {number}"))
         })
     })
+}
+
+fn the_guid_is_not_zero<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(Source::stated("rdma-core, tests/test_device.py"))
+        .alone(|rig| ensure("it has a GUID", rig.device.guid.0 != 0))
 }

@@ -1,6 +1,6 @@
 //! Queries of a device, its ports and their GID tables.
 
-use muslin::{Errno, ErrorKind, Gid, GidType, LinkLayer, PortState, QueryError};
+use muslin::{Errno, ErrorKind, Gid, GidType, LinkLayer, PortState, QueryError, WindowType};
 
 use crate::kit::*;
 
@@ -11,6 +11,7 @@ cases!("devices":
     gids_suit_the_link_layer,
     the_gid_list_is_the_filled_slots,
     a_gid_outside_the_table_is_refused,
+    a_window_of_a_type_that_it_lacks_is_refused,
 );
 
 const QUERY_GID: Source = Source::stated("ibv_query_gid_ex(3)");
@@ -105,5 +106,18 @@ fn a_gid_outside_the_table_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
         each(places, |(port, index)| {
             invalid("ibv_query_gid_ex", rig.context.query_gid(port, index))
         })
+    })
+}
+
+fn a_window_of_a_type_that_it_lacks_is_refused<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::ALLOC_MW).alone(|rig| {
+        let device = &rig.device;
+        let types =
+            [(WindowType::One, device.windows_type_1), (WindowType::Two, device.windows_type_2)];
+        if types.iter().all(|(_, has)| *has) {
+            return Err(Stop::Skipped("the device has both types of window".into()));
+        }
+        let domain = rig.context.create_protection_domain()?;
+        each(types, |(kind, has)| equal("it is made", domain.create_window(kind).is_ok(), has))
     })
 }

@@ -4,7 +4,7 @@ use muslin::EventKind::{
     CommunicationEstablished, CompletionQueueError, QueuePairAccessError, QueuePairFatal,
     QueuePairRequestError,
 };
-use muslin::QueuePairState::{Error, ReadyToReceive, ReadyToSend, SendQueueDrain};
+use muslin::QueuePairState::{Error, ReadyToReceive, ReadyToSend, Reset, SendQueueDrain};
 use muslin::{Access, CompletionStatus, EventKind, EventSubject};
 
 use crate::kit::*;
@@ -23,6 +23,7 @@ cases!("events":
     drain_raises_none_unless_asked,
     overrun_raises_a_queue_error,
     overrun_is_fatal_to_the_queue_pair,
+    overrun_spares_a_queue_pair_in_reset,
     overrun_spares_the_users_of_other_queues,
 );
 
@@ -94,15 +95,21 @@ fn first_packet_in_rtr_raises_established<B: Backend>(case: Draft<B>) -> Case<B>
     case.citing(source::SPECIFICATION)
         .requester(|rig| {
             let end = rig.build().meet()?.ready()?;
-            (0..2).try_for_each(|n| end.run(end.word_write(n)).map(drop))?;
-            rig.sync()
+            (0..2).try_for_each(|n| {
+                end.run(end.word_write(n))?;
+                rig.sync()?;
+                rig.sync()
+            })
         })
         .responder(|rig| {
             let end = rig.build().meet()?;
             end.walk_to(ReadyToReceive)?;
             rig.sync()?;
             then_raises(&end, CommunicationEstablished)?;
-            rig.raises_nothing(end.subject())
+            rig.sync()?;
+            rig.sync()?;
+            rig.raises_nothing(end.subject())?;
+            rig.sync()
         })
 }
 
@@ -160,6 +167,18 @@ fn overrun_spares_the_users_of_other_queues<B: Backend>(case: Draft<B>) -> Case<
             overruns(rig)?;
             rig.raises_nothing(other.subject())?;
             other.run(other.word_write(0)).map(drop)
+        })
+        .responder(witnesses_overrun)
+}
+
+fn overrun_spares_a_queue_pair_in_reset<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::SPECIFICATION)
+        .requester(|rig| {
+            let queue = rig.keep(rig.context.create_completion_queue(2)?);
+            let idle = rig.build().completions(&queue).in_state(Reset)?;
+            overruns_queue(rig, &queue)?;
+            rig.raises_nothing(idle.subject())?;
+            idle.is_in(Reset)
         })
         .responder(witnesses_overrun)
 }

@@ -18,6 +18,7 @@ window_cases! {
     later_send_may_carry_the_key: 1 & 2,
     bind_is_refused_before_rts: 1 & 2,
     bind_posted_in_error_is_flushed: 1 & 2,
+    window_can_be_bound_after_a_flushed_bind: 1 & 2,
     region_must_allow_binds: 1 & 2,
     failed_bind_completes_unsignalled_and_flushes_what_follows: 2,
     writable_window_needs_local_write: 1 & 2,
@@ -241,4 +242,14 @@ fn bind_while_bound_fails<B: Backend>(case: Typed<B>) -> Case<B> {
 
 fn bind_of_length_zero_fails<B: Backend>(case: Typed<B>) -> Case<B> {
     case.alone(source::RXE, |it| it.cannot_bind(&it.end, &it.request_for(AT, 0, READ_WRITE)))
+}
+
+fn window_can_be_bound_after_a_flushed_bind<B: Backend>(case: Typed<B>) -> Case<B> {
+    case.alone(source::BIND_MW, |it| {
+        let other = it.sibling().in_state(ReadyToSend)?;
+        it.end.enter(Error)?;
+        it.window.bind(&*it.end.queue_pair, &it.request())?;
+        it.end.send_ends(0, Flushed)?;
+        it.binds(&other, &it.request()).map(drop)
+    })
 }

@@ -1,6 +1,6 @@
 //! ERR: all that is outstanding completes as flushed.
 
-use muslin::CompletionStatus::{Flushed, RemoteAccess};
+use muslin::CompletionStatus::{Flushed, RemoteAccess, RetryExceeded};
 use muslin::QueuePairState::{Error, Init, ReadyToReceive, ReadyToSend};
 
 use crate::kit::*;
@@ -13,6 +13,7 @@ cases!("qp":
     failed_send_flushes_the_receives,
     error_keeps_earlier_completions,
     error_spares_other_queue_pairs,
+    receive_posted_in_error_is_flushed_by_the_time_a_request_comes,
 );
 
 fn error_flushes_receives_in_order<B: Backend>(case: Draft<B>) -> Case<B> {
@@ -111,4 +112,26 @@ fn error_spares_other_queue_pairs<B: Backend>(case: Draft<B>) -> Case<B> {
             spared.is_in(ReadyToSend)
         })
         .responder(|rig| rig.build().beside(&rig.link()?).connect().map(drop))
+}
+
+/// Soft-RoCE does not flush it at the post, but no device may keep it past this.
+fn receive_posted_in_error_is_flushed_by_the_time_a_request_comes<B: Backend>(
+    case: Draft<B>,
+) -> Case<B> {
+    case.citing(source::RXE)
+        .requester(|rig| {
+            let end = rig.build().impatient().connect()?;
+            rig.sync()?;
+            end.fails(end.word_write(0), RetryExceeded)?;
+            rig.sync()
+        })
+        .responder(|rig| {
+            let end = rig.link()?;
+            end.enter(Error)?;
+            rig.settle();
+            end.post_receive(0, 0, 8)?;
+            rig.sync()?;
+            rig.sync()?;
+            end.receive_ends(0, &[Flushed])
+        })
 }

@@ -21,6 +21,7 @@ cases!("qp":
     refused_move_changes_nothing,
     unknown_port_is_refused,
     unknown_mtu_is_refused,
+    true_current_state_is_accepted,
     timeout_over_31_may_be_refused,
     starting_more_reads_than_the_limit_is_refused,
     serving_more_reads_than_the_limit_is_refused,
@@ -204,5 +205,13 @@ fn path_from_an_empty_gid_slot_is_refused<B: Backend>(case: Draft<B>) -> Case<B>
             }
             step
         })
+    })
+}
+
+fn true_current_state_is_accepted<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::STATE_TABLE).alone(|rig| {
+        let end = rig.build().in_state(ReadyToReceive)?;
+        end.queue_pair.modify(&end.step_to(ReadyToSend).current_state(ReadyToReceive))?;
+        end.is_in(ReadyToSend)
     })
 }

@@ -14,6 +14,7 @@ cases!("rc":
     repeated_atomics_get_their_first_results,
     forgotten_atomic_is_not_executed_again,
     acknowledgement_does_not_stand_for_a_reads_data,
+    acknowledgement_past_a_read_spends_a_retry_with_no_timeout,
 );
 
 #[track_caller]
@@ -130,6 +131,24 @@ fn acknowledgement_does_not_stand_for_a_reads_data<B: Backend>(case: Draft<B>) -
             let status = rig.next_completion(&end.sends)?.status();
             rig.either("the status", status, &[RetryExceeded, Success])?;
             if status == Success { end.holds(&[landed(64, 64, 8)]) } else { end.is_untouched() }
+        })
+        .responder(serves)
+}
+
+fn acknowledgement_past_a_read_spends_a_retry_with_no_timeout<B: Backend>(
+    case: Draft<B>,
+) -> Case<B> {
+    case.citing(source::RXE)
+        .requester(|rig| {
+            let mut end = rig.link()?;
+            (0..2).try_for_each(|n| end.run(end.word_write(n)).map(drop))?;
+            end.plan.ready_to_send = end.plan.ready_to_send.timeout(0).retry_count(0);
+            starts_over(&end)?;
+            let read = SendRequest::read(end.entry(64, 8), end.remote(64));
+            end.queue_pair.post_send_chain(&[read.signaled(), end.word_write(1)])?;
+            // A responder may also serve a repeated read that it has no record of.
+            let status = rig.next_completion(&end.sends)?.status();
+            rig.either("the status", status, &[RetryExceeded, Success])
         })
         .responder(serves)
 }

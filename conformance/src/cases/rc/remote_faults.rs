@@ -23,6 +23,7 @@ cases!("rc":
     misaligned_atomic_is_an_invalid_request,
     misaligned_atomic_stops_both_ends,
     reads_beyond_the_own_depth_wait_their_turn,
+    writes_between_reads_take_none_of_the_peers_depth,
     read_from_a_peer_that_serves_none_is_an_invalid_request,
     reads_beyond_the_peers_depth_succeed_or_are_invalid,
 );
@@ -200,4 +201,17 @@ fn write_behind_a_refused_read_does_not_run<B: Backend>(case: Draft<B>) -> Case<
         end.send_ends(1, RemoteAccess)?;
         end.send_ends(2, Flushed)
     })
+}
+
+fn writes_between_reads_take_none_of_the_peers_depth<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::MODIFY_QP)
+        .requester(|rig| {
+            let end = rig.build().options(|it| it.mtu(Mtu::Bytes256).read_depth(2)).connect()?;
+            // The acknowledgements of the writes wait behind the long read's responses.
+            let read = SendRequest::read(end.entry(64, LENGTH - 64), end.remote(64));
+            let writes = [0, 1].map(|n| end.word_write(n));
+            end.queue_pair.post_send_chain(&[read, writes[0], writes[1], read.signaled()])?;
+            end.sent(0).map(drop)
+        })
+        .responder(serves)
 }

@@ -10,6 +10,8 @@ cases!("rc":
     lost_requests_of_all_kinds_each_run_once,
     requests_behind_a_missing_receive_each_run_once,
     long_write_waits_for_the_receive_of_its_immediate,
+    fenced_request_is_resent,
+    fence_does_not_wait_for_a_later_read,
 );
 
 /// Several packets, and the last is short.
@@ -114,4 +116,30 @@ fn long_write_waits_for_the_receive_of_its_immediate<B: Backend>(case: Draft<B>)
             equal("the immediate", completion.immediate(), Some(IMMEDIATE))?;
             end.holds(&[landed(SIZE, 3, SIZE)])
         })
+}
+
+/// Posts a fenced send that finds no receive at first, with `behind` after it.
+fn resends_a_fenced_send<B: Backend>(cited: Cited<B>, behind: Verb) -> Case<B> {
+    cited
+        .requester(move |rig| {
+            let end = rig.link()?;
+            let behind = behind.request(end.entry(64, 8), end.remote(64)).id(1).signaled();
+            end.queue_pair.post_send_chain(&[end.word_send(0).fenced().signaled(), behind])?;
+            end.stays_quiet()?;
+            rig.sync()?;
+            end.all_sent(0..2)
+        })
+        .responder(|rig| {
+            let end = rig.link()?;
+            rig.sync()?;
+            end.post_receive(0, 0, 8)
+        })
+}
+
+fn fenced_request_is_resent<B: Backend>(case: Draft<B>) -> Case<B> {
+    resends_a_fenced_send(case.citing(source::RXE), Verb::Write)
+}
+
+fn fence_does_not_wait_for_a_later_read<B: Backend>(case: Draft<B>) -> Case<B> {
+    resends_a_fenced_send(case.citing(source::POST_SEND), Verb::Read)
 }

@@ -12,6 +12,7 @@ cases!("uc":
     write_with_immediate_takes_a_receive,
     send_of_several_packets_arrives,
     write_of_several_packets_arrives,
+    message_after_an_unfinished_write_arrives,
     write_with_a_bad_key_is_dropped,
     write_that_the_queue_pair_forbids_is_dropped,
     first_packet_sets_the_sequence_number,
@@ -112,4 +113,25 @@ fn first_packet_sets_the_sequence_number<B: Backend>(case: Draft<B>) -> Case<B> 
         |link| link.send_word(0),
         |link| link.gets_only_word(0),
     )
+}
+
+fn message_after_an_unfinished_write_arrives<B: Backend>(case: Draft<B>) -> Case<B> {
+    case.citing(source::SPECIFICATION)
+        .requester(|rig| {
+            let link = Link::connect(rig, UC)?;
+            // Its last packet is dropped, for want of a receive.
+            link.send(Verb::WriteWithImmediate.request(link.entry(3, LONG), link.remote(512)))?;
+            rig.sync()?;
+            rig.sync()?;
+            link.send_word(1)
+        })
+        .responder(|rig| {
+            let link = Link::connect(rig, UC)?;
+            rig.sync()?;
+            rig.settle();
+            link.stays_quiet()?;
+            link.expect(0, 8)?;
+            rig.sync()?;
+            link.gets_only_word(1)
+        })
 }
