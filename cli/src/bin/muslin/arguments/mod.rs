@@ -38,7 +38,7 @@ pub(crate) enum Command {
     Conformance(Box<Conformance>),
     /// Run random verbs programs on a device and on the simulator, and show where they differ
     #[command(after_help = EPILOGUE)]
-    Compare(Compare),
+    Compare(Box<Compare>),
     /// Print a saved report, or what changed between two
     Report(Reports),
     /// Print a new id for MUSLIN_CLIQUE_ID, with which the ranks of one job find each other
