@@ -58,6 +58,11 @@ pub(crate) fn if_connected(body: impl FnOnce(&mut Link) -> Result) {
     }
 }
 
+/// Forgets a connection that the program has closed, so that what it opens next gets a new one.
+pub(crate) fn drop_if_closed() {
+    if_connected(Link::check);
+}
+
 pub(crate) fn call(call: Call) -> Result<Reply> {
     with(|link| link.call(call, &[]))
 }

@@ -26,6 +26,7 @@ thread_local! {
 }
 
 pub(crate) fn open() -> Result<RawFd> {
+    link::drop_if_closed();
     let (reply, file) = link::with(|link| link.call_for_file(Call::OpenManager))?;
     let file = file.ok_or(EMFILE)?;
     INODES.get(file.as_raw_fd() as usize).ok_or(EMFILE)?.store(reply.values[0] as u32, Relaxed);

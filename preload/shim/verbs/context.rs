@@ -63,6 +63,7 @@ fn allocate(link: &mut Link, domain: u64, context: &Context) -> Result {
 
 #[unsafe(no_mangle)]
 extern "C" fn ibv_open_device(device: &'static Device) -> *mut Context {
+    link::drop_if_closed();
     let extended = create(|start| {
         let (events, num_comp_vectors) =
             link::with(|link| open(link, start + CONTEXT_OFFSET as u64, device))?;

@@ -35,7 +35,7 @@ fn errno(result: Result) -> c_int {
 
 exports! {
     errno -> c_int:
-        ibv_attach_mcast ibv_detach_mcast ibv_set_ece ibv_resolve_eth_l2_from_gid
+        ibv_attach_mcast ibv_detach_mcast ibv_resolve_eth_l2_from_gid
         ibv_unimport_pd ibv_unimport_mr ibv_unimport_dm ibv_dealloc_dmah ibv_query_port_speed;
     or_null -> *mut c_void:
         ibv_import_device ibv_import_pd ibv_import_mr ibv_import_dm ibv_reg_dmabuf_mr
@@ -44,10 +44,15 @@ exports! {
     minus_one -> c_int: ibv_rereg_mr;
 }
 
-/// librdmacm asks this of every queue pair, and does without.
+// librdmacm tries these two on every connection, and does without.
 #[unsafe(no_mangle)]
 extern "C" fn ibv_query_ece() -> c_int {
     errno(report("ibv_query_ece", true))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ibv_set_ece() -> c_int {
+    errno(report("ibv_set_ece", true))
 }
 
 /// The slots that inline functions call through. Those that act on an object which cannot be made

@@ -91,7 +91,7 @@ int main(void) {
     CHECK(!rdma_migrate_id(server, clients) && !rdma_disconnect(client));
     CHECK(expect(clients, RDMA_CM_EVENT_DISCONNECTED, 0) == server && !rdma_disconnect(server));
     CHECK(expect(clients, RDMA_CM_EVENT_DISCONNECTED, 0) == client);
-    expect(clients, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
+    for (int end = 0; end < 2; end++) expect(clients, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
 
     pid_t child = fork();
     if (!child) {
@@ -106,8 +106,5 @@ int main(void) {
 
     dial("127.0.0.1", 7000);
     CHECK(!rdma_destroy_id(listener));
-    struct rdma_cm_event* event;
-    do CHECK(!rdma_get_cm_event(clients, &event));
-    while (event->event == RDMA_CM_EVENT_TIMEWAIT_EXIT);
-    CHECK(event->event == RDMA_CM_EVENT_REJECTED);
+    expect(clients, RDMA_CM_EVENT_REJECTED, 28);
 }

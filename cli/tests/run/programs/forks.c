@@ -11,8 +11,6 @@ int main(void) {
         // As a daemon does.
         for (int fd = 3; fd < 64; fd++) close(fd);
         int file = open("/dev/null", O_WRONLY);
-        ibv_free_device_list(ibv_get_device_list(NULL));
-        ibv_query_device(a.context, &(struct ibv_device_attr){0});
         make_pair(&a, &b, 4, 4);
         CHECK(run(&a, IBV_WR_RDMA_WRITE, 8) == IBV_WC_SUCCESS && write(file, "", 1) == 1);
         execlp("true", "true", NULL);

@@ -40,10 +40,10 @@ pub(crate) enum Command {
     Conformance(Box<Conformance>),
     /// Run random verbs programs on a device and on the simulator, and show where they differ
     #[command(after_help = EPILOGUE)]
-    Compare(Compare),
+    Compare(Box<Compare>),
     /// Run any libibverbs program on simulated NICs, with no hardware and no root
     #[command(after_help = run::EPILOGUE)]
-    Run(Run),
+    Run(Box<Run>),
     /// Print a saved report, or what changed between two
     Report(Reports),
     /// Print a new id for MUSLIN_CLIQUE_ID, with which the ranks of one job find each other
