@@ -311,7 +311,7 @@ impl<'a> Server<'a> {
         let answer = match call {
             Call::Hello => {
                 // Far from where a new program would have anything, with 39 bits of address or more.
-                let address = (1 << 37) + (random() % (1 << 37) & !0xffff);
+                let address = (1 << 37) | (random() % (1 << 21)) << 16;
                 let file = client.ring_file.take().ok_or(Errno::EINVAL);
                 file.map(|file| {
                     Answer::values([address, self.fabric.is_checking().into()]).with(file)

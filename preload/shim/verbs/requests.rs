@@ -119,8 +119,8 @@ fn post_receives(
     bad: Option<Out<*const RecvWr>>,
     post: impl Fn(&mut Link, u64, &[Sge]) -> Result,
 ) -> c_int {
-    // SAFETY: They are the request's.
     let post = |link: &mut Link, it: &RecvWr| {
+        // SAFETY: They are the request's.
         post(link, it.wr_id, unsafe { entries(it.sg_list, it.num_sge) }?)
     };
     post_chain(epoch, first, bad, |it| it.next, post)

@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
+use std::sync::Once;
 
 use muslin::Errno;
 use muslin_fabric::{Fabric, NicId};
@@ -171,7 +172,10 @@ impl Manager {
             command::DISCONNECT => self.disconnect(fabric, first).map(done),
             command::NOTIFY => self.establish_early(first).map(done),
             command::JOIN_IP_MCAST | command::JOIN_MCAST => {
-                journal::warn(format_args!("rdma_join_multicast is not supported"));
+                static SAID: Once = Once::new();
+                SAID.call_once(|| {
+                    journal::warn(format_args!("rdma_join_multicast is not supported"))
+                });
                 Err(Errno::EOPNOTSUPP)
             }
             // The rest are for AF_IB. librdmacm tries one, and then does without.

@@ -167,8 +167,14 @@ impl Session {
             Admit { pair, count } => {
                 fabric.admit_sends(self.pairs.get(pair)?.id, narrow(count)?).map(done)
             }
-            Unsupported { is_probe } => Ok(done(self.log_unsupported(body, is_probe != 0))),
-            Unmap { address, length } => Ok(done(self.revoke(address, length))),
+            Unsupported { is_probe } => {
+                self.log_unsupported(body, is_probe != 0);
+                Ok(Answer::default())
+            }
+            Unmap { address, length } => {
+                self.revoke(address, length);
+                Ok(Answer::default())
+            }
 
             Device { nic } => self.identify(nic),
             Open { context, nic } => self.open(fabric, context, nic),
@@ -232,7 +238,7 @@ impl Session {
                 .map(|it| Answer::values([it.into()])),
             DestroyQueue { queue } => self.destroy_queue(fabric, queue),
             Arm { queue, solicited_only } => {
-                Ok(done(self.queues.get(queue)?.arm(fabric, solicited_only != 0)))
+                self.queues.get(queue).map(|it| it.arm(fabric, solicited_only != 0)).map(done)
             }
 
             CreatePair { pair, domain, kind, sends, receives, shared, signal_all } => {
