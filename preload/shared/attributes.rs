@@ -46,6 +46,7 @@ plain! {
     }
 
     /// `ibv_qp_cap`.
+    #[derive(Debug)]
     struct QpCap {
         max_send_wr: u32,
         max_recv_wr: u32,

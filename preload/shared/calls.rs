@@ -129,6 +129,7 @@ calls! {
 
     /// Gives a descriptor that stands for `/dev/infiniband/rdma_cm`, and its inode.
     OpenManager = "rdma_create_event_channel",
-    /// The body is what librdmacm wrote. Gives the address and length of the response.
+    /// The body is what librdmacm wrote. Gives the address and length of the response, and after
+    /// a migration how many bytes are stale on the old channel.
     Manage { inode } = "a call of librdmacm",
 }

@@ -20,6 +20,7 @@ const NETLINK_RDMA: c_int = 20;
 
 type Path = *const c_char;
 type Status = *mut c_void;
+type Stream = *mut c_void;
 
 fn text<'a>(path: Path) -> &'a [u8] {
     // SAFETY: A path that is not null is a string, and outlives the call that it was passed to.
@@ -31,12 +32,19 @@ fn redirected(path: Path) -> Path {
     if text(path).starts_with(DEVICE_FILES) || text(path) == MANAGER { STAND_IN } else { path }
 }
 
-fn open_or(path: Path, real: impl FnOnce() -> c_int) -> c_int {
+/// Opens the file, if it is one that the supervisor stands in for.
+fn own_file(path: Path) -> Option<c_int> {
     match text(path).strip_prefix(ATTRIBUTES) {
-        Some(attribute) if !attribute.is_empty() => minus_one(open_attribute(attribute)),
-        _ if text(path) == MANAGER => minus_one(manager::open()),
-        _ => real(),
+        Some(attribute) if !attribute.is_empty() => Some(minus_one(open_attribute(attribute))),
+        _ => (text(path) == MANAGER).then(|| minus_one(manager::open())),
     }
+}
+
+fn own_stream(path: Path) -> Option<Stream> {
+    unsafe extern "C" {
+        safe fn fdopen(fd: c_int, mode: &[u8; 2]) -> Stream;
+    }
+    own_file(path).map(|fd| if fd < 0 { std::ptr::null_mut() } else { fdopen(fd, b"r\0") })
 }
 
 /// UCX and NCCL read the type of a GID from such a file.
@@ -50,9 +58,21 @@ fn open_attribute(attribute: &[u8]) -> Result<c_int> {
 interpose! {
     // `mode` is variadic, and so travels in the same register.
     fn open(path: Path, flags: c_int, mode: u32) -> c_int =
-        |real| open_or(path, || real(path, flags, mode));
+        |real| own_file(path).unwrap_or_else(|| real(path, flags, mode));
     fn open64(path: Path, flags: c_int, mode: u32) -> c_int =
-        |real| open_or(path, || real(path, flags, mode));
+        |real| own_file(path).unwrap_or_else(|| real(path, flags, mode));
+    fn openat(folder: c_int, path: Path, flags: c_int, mode: u32) -> c_int =
+        |real| own_file(path).unwrap_or_else(|| real(folder, path, flags, mode));
+    fn openat64(folder: c_int, path: Path, flags: c_int, mode: u32) -> c_int =
+        |real| own_file(path).unwrap_or_else(|| real(folder, path, flags, mode));
+    fn __open_2(path: Path, flags: c_int) -> c_int =
+        |real| own_file(path).unwrap_or_else(|| real(path, flags));
+    fn __open64_2(path: Path, flags: c_int) -> c_int =
+        |real| own_file(path).unwrap_or_else(|| real(path, flags));
+    fn fopen(path: Path, mode: *const c_char) -> Stream =
+        |real| own_stream(path).unwrap_or_else(|| real(path, mode));
+    fn fopen64(path: Path, mode: *const c_char) -> Stream =
+        |real| own_stream(path).unwrap_or_else(|| real(path, mode));
     fn write(fd: c_int, bytes: *const u8, length: usize) -> isize = |real| match manager::inode(fd) {
         Some(inode) => {
             // SAFETY: The caller of `write` passes that many bytes.
@@ -95,7 +115,10 @@ interpose! {
     };
 
     fn munmap(address: *mut c_void, length: usize) -> c_int = |real| {
-        sources::before_unmapping(address as u64, length as u64);
+        // Otherwise it is refused, and unmaps nothing.
+        if (address as usize).is_multiple_of(4096) && length > 0 {
+            sources::before_unmapping(address as u64, length as u64);
+        }
         real(address, length)
     };
 }

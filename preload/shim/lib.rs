@@ -8,6 +8,7 @@
 #![allow(unsafe_code)]
 
 mod abi;
+mod allocator;
 mod indicator;
 mod interposed;
 mod link;

@@ -15,6 +15,7 @@ use crate::{indicator, link};
 
 const GET_EVENT: u32 = 12;
 const SET_OPTION: u32 = 14;
+const MIGRATE_ID: u32 = 18;
 
 /// By descriptor, the inode of each that has been opened, or 0. Every `write` looks here, so there
 /// is no lock. Pages that are never written cost nothing.
@@ -61,7 +62,10 @@ pub(crate) fn obey(fd: RawFd, inode: u64, written: &[u8]) -> Result {
         }
         let reply = link::with(|link| link.exchange(Call::Manage { inode }, &command))?.0;
         indicator::clear(fd, reply.stale_on_channel);
-        let [address, length, _] = reply.values;
+        let [address, length, stale] = reply.values;
+        if code == MIGRATE_ID {
+            indicator::clear(RawFd::from_bytes(&command[20..]), stale as u32);
+        }
         match reply.errno {
             EAGAIN if code == GET_EVENT => {}
             0 if length == 0 => return Ok(()),

@@ -43,7 +43,7 @@ pub enum Error {
 /// Runs `program` on the fabric, which has a NIC for each of `devices`, and ends what it leaves
 /// behind. `report` gets each finding as it is made.
 ///
-/// It takes over the process's signals and children, so it is for a process with nothing else to do.
+/// It takes over the process's signals, children, input and output, so it is for a process with nothing else to do.
 pub fn run(
     fabric: &mut Fabric,
     devices: &[String],

@@ -12,9 +12,10 @@ use std::time::{Duration, Instant};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 use rustix::io::Errno;
 use rustix::process::{
-    Pid, Resource, Rlimit, Signal, WaitOptions, getpid, getrlimit, kill_process,
+    Pid, Resource, Rlimit, Signal, WaitOptions, getpid, getrlimit, getsid, kill_process,
     set_child_subreaper, setrlimit, wait,
 };
+use rustix::stdio::{dup2_stdin, dup2_stdout};
 
 use crate::shared::SOCKET_VARIABLE;
 use crate::signals::{Caught, Signals};
@@ -58,6 +59,9 @@ impl Program {
         let signals = Signals::catch()?;
         signals.spare(&mut command);
         let pid = command.spawn().map_err(Error::Start)?.id();
+        // Whoever is at the other end must see the program close them.
+        let null = File::options().read(true).write(true).open("/dev/null")?;
+        dup2_stdin(&null).and(dup2_stdout(&null)).map_err(io::Error::from)?;
         // After the start, so that the program keeps its own limit.
         let maximum = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
@@ -78,9 +82,7 @@ impl Program {
         let mut news = News::default();
         while let Some(Caught { number, sender }) = self.signals.take()? {
             news.is_interrupted |= matches!(number, libc::SIGINT | libc::SIGTERM);
-            // A terminal signals the whole group, and so does a script that ends its helpers.
-            let has_reached_it = sender == 0 || tree::is_descendant(sender);
-            if number != libc::SIGCHLD && !has_reached_it && self.ended.is_none() {
+            if self.ended.is_none() && is_for_the_program(number, sender) {
                 Signal::from_named_raw(number).inspect(|signal| send(self.pid, *signal));
             }
         }
@@ -129,6 +131,18 @@ impl Program {
     }
 }
 
+/// Whether a signal was meant for the program, and has not reached it too.
+fn is_for_the_program(number: i32, sender: Option<u32>) -> bool {
+    match (number, sender) {
+        (libc::SIGCHLD, _) => false,
+        // A terminal signals its whole foreground group, but hangs up on its leader alone.
+        (libc::SIGINT | libc::SIGQUIT, None) => false,
+        (libc::SIGHUP, None) => getsid(None) == Ok(getpid()),
+        // A script that ends its helpers signals the group too.
+        (_, sender) => !sender.is_some_and(tree::is_descendant),
+    }
+}
+
 fn to_pid(pid: u32) -> Option<Pid> {
     Pid::from_raw(pid as i32)
 }
@@ -151,4 +165,16 @@ fn put_first(first: &str, variable: &str) -> OsString {
     let rest = env::var_os(variable).filter(|rest| !rest.is_empty());
     let items: Vec<_> = [Some(first.into()), rest].into_iter().flatten().collect();
     items.join(":".as_ref())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signal_from_outside_a_container_is_passed_on_and_a_terminals_is_not() {
+        assert!(is_for_the_program(libc::SIGTERM, Some(0)));
+        assert!(is_for_the_program(libc::SIGINT, Some(0)));
+        assert!(!is_for_the_program(libc::SIGINT, None));
+    }
 }

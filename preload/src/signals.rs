@@ -25,8 +25,8 @@ pub(crate) struct Signals {
 
 pub(crate) struct Caught {
     pub(crate) number: i32,
-    /// Who sent it, or 0 for the kernel, which a terminal's signals come from.
-    pub(crate) sender: u32,
+    /// 0 for a process outside this one's namespace, and `None` for the kernel.
+    pub(crate) sender: Option<u32>,
 }
 
 fn set_of(signals: &[i32]) -> libc::sigset_t {
@@ -75,7 +75,8 @@ impl Signals {
         }
         let number = i32::from_bytes(&info[offset_of!(signalfd_siginfo, ssi_signo)..]);
         let sender = u32::from_bytes(&info[offset_of!(signalfd_siginfo, ssi_pid)..]);
-        Ok(Some(Caught { number, sender }))
+        let code = i32::from_bytes(&info[offset_of!(signalfd_siginfo, ssi_code)..]);
+        Ok(Some(Caught { number, sender: (code != libc::SI_KERNEL).then_some(sender) }))
     }
 }
 

@@ -17,9 +17,16 @@ pub(crate) fn is_descendant(pid: u32) -> bool {
 
 /// Their ids cannot go to another process before this one has waited for them.
 pub(crate) fn children() -> impl Iterator<Item = u32> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    pids.filter(|pid| parent(*pid) == Some(process::id()))
+    numbered("/proc").filter(|pid| parent(*pid) == Some(process::id()))
+}
+
+pub(crate) fn threads(pid: u32) -> impl Iterator<Item = u32> {
+    numbered(&format!("/proc/{pid}/task"))
+}
+
+fn numbered(folder: &str) -> impl Iterator<Item = u32> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
 /// Such as `ib_write_bw[4711]`.

@@ -39,6 +39,16 @@ fn streams_arguments_and_status_pass_through() {
 }
 
 #[test]
+fn output_ends_when_the_program_closes_it() {
+    let bench = Bench::new();
+    let (mut child, _) = started(&bench, "echo; exec >&-; read word");
+    assert_eq!(child.stdout.take().unwrap().read(&mut [0]).unwrap(), 0);
+    child.stdin.take().unwrap().write_all(b"go\n").unwrap();
+    assert!(child.wait().unwrap().success());
+    assert!(bench.run("--json /dev/stdout true").is_clean().stdout.contains("\"findings\""));
+}
+
+#[test]
 fn the_program_inherits_what_it_would_have() {
     let script = "grep -E '^Sig(Blk|Ign)' /proc/self/status; ulimit -n; ls /proc/self/fd";
     let alone = Ended::of(Command::new("sh").args(["-c", script])).stdout;

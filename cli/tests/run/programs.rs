@@ -24,7 +24,7 @@ macro_rules! clean {
 
 clean! {
     looked_up "" dead_peer "" forks "" spins "" threads "" events "" deep_queues "" shared_buffer ""
-    idle "" connections "--nics 2"
+    idle "" leaderless "" connections "--nics 2"
 }
 
 #[test]

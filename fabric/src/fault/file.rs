@@ -53,7 +53,7 @@ pub(super) struct Table {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table such as { nth = 7 }")]
 pub(super) struct PacketTable {
     #[serde(default)]
     pub(super) kind: PacketKind,

@@ -28,7 +28,10 @@ struct Plan {
 
 /// `devices` has the name of each NIC. An error says where in `text` the mistake is.
 pub fn parse_plan(text: &str, devices: &[String]) -> Result<Vec<Fault<NicId>>, String> {
-    let explain = |error: toml::de::Error| error.to_string().trim_end().to_owned();
+    let explain = |error: toml::de::Error| {
+        let words = error.to_string().trim_end().replace("expected f64", "expected a number");
+        words.replace("expected a duration", "expected a duration such as \"2s\"")
+    };
     match toml::from_str::<Heading>(text).map_err(explain)?.version {
         Some(VERSION) => {}
         Some(other) => return Err(format!("it has version {other}, and muslin reads {VERSION}")),
@@ -118,6 +121,9 @@ mod tests {
             ("kind = 'port-down'", 2, "needs `host`"),
             ("kind = 'port-down'\nhost = 'mlx5_0'", 2, "this run has muslin0, muslin1"),
             ("kind = 'port-down'\nat = '1s'\nafter_packets = 3", 1, "either `at` or"),
+            ("kind = 'port-down'\nat = 2", 1, "such as \"2s\""),
+            ("kind = 'drop'\npacket = 7", 1, "such as { nth = 7 }"),
+            ("kind = 'loss'\npercent = '1%'", 1, "expected a number"),
             ("kind = 'crash'", 1, "SIGKILL"),
         ] {
             let error = parse(&format!("\n[[fault]]\n{fault}"), nics).unwrap_err();

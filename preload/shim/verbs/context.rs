@@ -70,7 +70,8 @@ extern "C" fn ibv_open_device(device: &'static Device) -> *mut Context {
         let context = Context {
             device,
             ops: ops(),
-            cmd_fd: -1,
+            // Nothing reads it, but programs duplicate it.
+            cmd_fd: events.as_raw_fd(),
             async_fd: events.into_raw_fd(),
             num_comp_vectors,
             mutex: Default::default(),

@@ -47,7 +47,9 @@ impl End {
         let word = Box::into_raw(Box::new(0_u64));
         // SAFETY: The word is never freed.
         let inbox = unsafe { domain.reg_mr(word as usize, 8, AccessFlags::LocalWrite) }?;
-        Ok(Self { context, channel: AsyncFd::new(channel)?, queue, pair, inbox, wakes: 0 })
+        // SAFETY: The channel keeps its descriptor for as long as it lives.
+        let channel = unsafe { AsyncFd::register(channel) }?;
+        Ok(Self { context, channel, queue, pair, inbox, wakes: 0 })
     }
 
     fn connect(&mut self, peer: u32) -> Result {

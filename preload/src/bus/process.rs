@@ -9,6 +9,7 @@ use std::ops::Range;
 use libc::iovec;
 
 use crate::shared::memory::stamp;
+use crate::tree;
 
 /// How many of the NIC's latest writes are remembered.
 const WRITES_KEPT: usize = 256;
@@ -16,6 +17,8 @@ const WRITES_KEPT: usize = 256;
 pub(crate) struct Process {
     pub(crate) pid: u32,
     pub(crate) name: String,
+    /// One that was last found alive.
+    pub(crate) thread: Cell<u32>,
     /// A word at a random address, which every copy touches first. After an exec, or if the id has
     /// gone to another process, that fails and the copy goes no further.
     pub(crate) guard: Cell<u64>,
@@ -38,7 +41,7 @@ fn piece(start: usize, length: usize) -> iovec {
 
 impl Process {
     pub(crate) fn new(pid: u32, name: String) -> Self {
-        Self { pid, name, guard: Cell::new(0), writes: RefCell::default() }
+        Self { pid, name, thread: pid.into(), guard: Cell::new(0), writes: RefCell::default() }
     }
 
     pub(crate) fn read(&self, address: u64, into: &mut [u8]) -> Result<(), Failure> {
@@ -46,11 +49,10 @@ impl Process {
         let local =
             [piece(&raw mut guard as usize, 1), piece(into.as_mut_ptr() as usize, into.len())];
         let remote = [piece(self.guard.get() as usize, 1), piece(address as usize, into.len())];
-        // SAFETY: The local pieces are writable for their lengths. The kernel checks the others.
-        let copied = unsafe {
-            libc::process_vm_readv(self.pid as i32, local.as_ptr(), 2, remote.as_ptr(), 2, 0)
-        };
-        judge(copied, into.len())
+        self.copy(into.len(), |thread| {
+            // SAFETY: The local pieces are writable for their lengths. The kernel checks the others.
+            unsafe { libc::process_vm_readv(thread, local.as_ptr(), 2, remote.as_ptr(), 2, 0) }
+        })
     }
 
     /// Spreads `bytes` over `ranges`, in their order.
@@ -67,23 +69,38 @@ impl Process {
                 parts.map(|part| piece(part.start as usize, (part.end - part.start) as usize)),
             );
         }
-        // SAFETY: The local pieces are readable for their lengths. The kernel checks the others.
-        let copied = unsafe {
-            libc::process_vm_writev(
-                self.pid as i32,
-                local.as_ptr(),
-                2,
-                remote.as_ptr(),
-                remote.len() as _,
-                0,
-            )
-        };
-        let result = judge(copied, bytes.len());
+        let result = self.copy(bytes.len(), |thread| {
+            // SAFETY: The local pieces are readable for their lengths. The kernel checks the others.
+            unsafe {
+                libc::process_vm_writev(
+                    thread,
+                    local.as_ptr(),
+                    2,
+                    remote.as_ptr(),
+                    remote.len() as _,
+                    0,
+                )
+            }
+        });
         let (mut writes, now) = (self.writes.borrow_mut(), stamp());
         writes.extend(ranges.iter().map(|range| (range.clone(), now)));
         let surplus = writes.len().saturating_sub(WRITES_KEPT);
         writes.drain(..surplus);
         result
+    }
+
+    /// A process whose first thread has ended is reached through another.
+    fn copy(&self, length: usize, call: impl Fn(i32) -> isize) -> Result<(), Failure> {
+        let attempt = |thread: u32| match judge(call(thread as i32), length) {
+            Err(Failure::Gone) => None,
+            result => {
+                self.thread.set(thread);
+                Some(result)
+            }
+        };
+        let result =
+            attempt(self.thread.get()).or_else(|| tree::threads(self.pid).find_map(attempt));
+        result.unwrap_or(Err(Failure::Gone))
     }
 
     /// Whether a NIC may have written to any of `range` at or after `since`.

@@ -203,6 +203,20 @@ plain! {
     }
 }
 
+/// The id that a command acts on, which must be one of the channel that it is written to.
+pub(super) fn subject(cmd: u32, body: &[u8]) -> Option<u32> {
+    use command::*;
+    Some(match cmd {
+        RESOLVE_ROUTE | LISTEN | REJECT | DISCONNECT | NOTIFY => u32::from_bytes(body),
+        DESTROY_ID | QUERY_ROUTE | INIT_QP_ATTR | SET_OPTION => Query::from_bytes(body).id,
+        BIND_IP => BindIp::from_bytes(body).id,
+        RESOLVE_IP => ResolveIp::from_bytes(body).id,
+        CONNECT => Connect::from_bytes(body).id,
+        ACCEPT => Accept::from_bytes(body).id,
+        _ => return None,
+    })
+}
+
 impl Address {
     pub(super) fn parse(self) -> Option<SocketAddr> {
         let ip = match i32::from(self.family) {

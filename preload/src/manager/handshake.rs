@@ -26,9 +26,29 @@ const CONSUMER: i32 = 28;
 const DATAGRAM_UNSUPPORTED: i32 = 1;
 const DATAGRAM_REJECTED: i32 = 2;
 
-/// How long a disconnection waits for its answer. Linux, with its retries, takes about as long.
-const ANSWER_TIME: Duration = Duration::from_secs(60);
-const TIME_WAIT: Duration = Duration::from_millis(500);
+#[derive(Clone, Copy)]
+enum Timer {
+    /// A request waits for somebody to listen. Programs such as perftest race their listener, and
+    /// win on a real network only because resolving an address takes a while there.
+    Listener,
+    /// A disconnection waits for its answer, about as long as Linux does with its retries.
+    Answer,
+    TimeWait,
+}
+
+impl Timer {
+    const ALL: [Self; 3] = [Self::Listener, Self::Answer, Self::TimeWait];
+
+    fn start(self, fabric: &mut Fabric, number: u32) {
+        let milliseconds = match self {
+            Self::Listener => 200,
+            Self::Answer => 60_000,
+            Self::TimeWait => 500,
+        };
+        let due = fabric.now().after(Duration::from_millis(milliseconds));
+        fabric.set_alarm(due, (self as u64) << 32 | u64::from(number));
+    }
+}
 
 fn padded(data: &[u8; 256], length: u8, room: u8) -> Outcome<[u8; 256]> {
     if length <= room { Ok(Plain::from_bytes(&data[..length.into()])) } else { Err(Errno::EINVAL) }
@@ -69,27 +89,42 @@ impl Manager {
 
     pub(super) fn connect(
         &mut self,
-        fabric: &Fabric,
+        fabric: &mut Fabric,
         Connect { conn_param, id: number }: Connect,
     ) -> Outcome {
         let active = self.id_in(number, State::RouteResolved)?;
         let request =
             sent(&conn_param, if active.is_datagram { DATAGRAM_REQUEST } else { REQUEST })?;
-        let (address, nic) =
-            active.destination.filter(|_| conn_param.valid != 0).ok_or(Errno::EINVAL)?;
-        (active.state, active.terms.retry_count) = (State::Asking, request.retry_count);
-        let active = *active;
+        if conn_param.valid == 0 {
+            return Err(Errno::EINVAL);
+        }
         if active.is_cut_off(fabric) {
-            self.id(number)?.state = State::Over;
+            active.state = State::Over;
             self.raise(number, EventKind::Unreachable, -libc::ETIMEDOUT, &[]);
             return Ok(());
         }
+        (active.state, active.terms) = (State::Asking, request);
+        if self.deliver_request(number).is_none() {
+            Timer::Listener.start(fabric, number);
+        }
+        Ok(())
+    }
+
+    /// Somebody has begun to listen.
+    pub(super) fn deliver_requests(&mut self) {
+        let waiting =
+            self.ids.iter().filter(|(_, id)| id.state == State::Asking && id.peer.is_none());
+        for number in Vec::from_iter(waiting.map(|(number, _)| *number)) {
+            self.deliver_request(number);
+        }
+    }
+
+    /// Gives `None` if nobody listens.
+    fn deliver_request(&mut self, number: u32) -> Option<()> {
+        let active = self.ids[&number];
+        let ((address, nic), request) = (active.destination?, active.terms);
         let found = self.listener_for(active.space, address);
-        let Some(owner) = found.filter(|it| self.ids[it].is_datagram == active.is_datagram) else {
-            let reason = if active.is_datagram { DATAGRAM_UNSUPPORTED } else { INVALID_SERVICE };
-            self.turn_down(number, reason, [0; 256]);
-            return Ok(());
-        };
+        let owner = found.filter(|it| self.ids[it].is_datagram == active.is_datagram)?;
         let listener = self.ids[&owner];
         let passive = self.add(Id {
             uid: 0,
@@ -103,7 +138,7 @@ impl Manager {
             events_reported: 0,
             ..listener
         });
-        self.id(number)?.peer = Some(passive);
+        self.ids.get_mut(&number)?.peer = Some(passive);
         let ConnParam { private_data, private_data_len, .. } = request;
         let param = match active.is_datagram {
             true => Plain::from_bytes(
@@ -116,7 +151,7 @@ impl Manager {
             owner,
             EventResponse { uid: listener.uid, id: passive, event, param, ..Plain::zeroed() },
         );
-        Ok(())
+        Some(())
     }
 
     /// librdmacm also ends the active side's part with this, and then gives no parameters.
@@ -240,26 +275,30 @@ impl Manager {
             None => {}
         }
         if is_first {
-            fabric.set_alarm(fabric.now().after(ANSWER_TIME), u64::from(number) << 1);
+            Timer::Answer.start(fabric, number);
         }
         Ok(())
     }
 
     fn begin_time_wait(&mut self, fabric: &mut Fabric, number: u32) {
         self.id(number).into_iter().for_each(|id| id.state = State::TimeWait);
-        fabric.set_alarm(fabric.now().after(TIME_WAIT), u64::from(number) << 1 | 1);
+        Timer::TimeWait.start(fabric, number);
     }
 
     pub(crate) fn on_alarm(&mut self, token: u64) {
-        let number = (token >> 1) as u32;
-        let (state, kind, status) = match token & 1 {
-            0 => (State::Leaving, EventKind::Disconnected, -libc::ETIMEDOUT),
-            _ => (State::TimeWait, EventKind::TimewaitExit, 0),
+        let number = token as u32;
+        let Ok(id) = self.id(number) else { return };
+        let (kind, status) = match (Timer::ALL[(token >> 32) as usize], id.state) {
+            (Timer::Listener, State::Asking) if id.peer.is_none() => {
+                let reason = if id.is_datagram { DATAGRAM_UNSUPPORTED } else { INVALID_SERVICE };
+                return self.turn_down(number, reason, [0; 256]);
+            }
+            (Timer::Answer, State::Leaving) => (EventKind::Disconnected, -libc::ETIMEDOUT),
+            (Timer::TimeWait, State::TimeWait) => (EventKind::TimewaitExit, 0),
+            _ => return,
         };
-        if let Ok(id) = self.id_in(number, state) {
-            id.state = State::Over;
-            self.raise(number, kind, status, &[]);
-        }
+        id.state = State::Over;
+        self.raise(number, kind, status, &[]);
     }
 
     /// Tells the peer of an id that is being destroyed, by its program or by its death.

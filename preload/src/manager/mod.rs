@@ -77,7 +77,8 @@ struct Id {
     holds_port: bool,
     options: Options,
     peer: Option<u32>,
-    /// What the peer asked for or agreed to. `retry_count` is always the active side's.
+    /// What the peer asked for or agreed to, and until then what this id has asked for.
+    /// `retry_count` is always the active side's.
     terms: ConnParam,
     events_reported: u32,
 }
@@ -145,6 +146,10 @@ impl Manager {
     ) -> Outcome<Answer> {
         let (Query { response, id, argument }, first) =
             (Plain::from_bytes(body), u32::from_bytes(body));
+        if abi::subject(cmd, body).is_some_and(|id| self.id(id).is_ok_and(|id| id.channel != inode))
+        {
+            return Err(Errno::EINVAL);
+        }
         let done = |()| Answer::default();
         match cmd {
             command::CREATE_ID => {
@@ -152,7 +157,11 @@ impl Manager {
                 self.create(inode, wanted).map(|id| respond(wanted.response, &id))
             }
             command::DESTROY_ID => self.destroy(fabric, id).map(|count| respond(response, &count)),
-            command::MIGRATE_ID => self.migrate(id, inode).map(|count| respond(response, &count)),
+            command::MIGRATE_ID => self.migrate(id, inode).map(|(count, stale)| {
+                let mut answer = respond(response, &count);
+                answer.reply.values[2] = stale.into();
+                answer
+            }),
             command::GET_EVENT => self.take_event(inode).map(|event| respond(response, &event)),
             command::SET_OPTION => self.set_option(Plain::from_bytes(body)).map(done),
             command::BIND_IP => {
@@ -161,7 +170,7 @@ impl Manager {
             }
             command::RESOLVE_IP => self.resolve_address(Plain::from_bytes(body)).map(done),
             command::RESOLVE_ROUTE => self.resolve_route(first).map(done),
-            command::LISTEN => self.listen(first).map(done),
+            command::LISTEN => self.listen(first).map(|()| self.deliver_requests()).map(done),
             command::QUERY_ROUTE => Ok(respond(response, &self.id(id)?.route(fabric))),
             command::INIT_QP_ATTR => {
                 self.id(id)?.attributes(fabric, id, argument).map(|it| respond(response, &it))
@@ -234,14 +243,16 @@ impl Manager {
         self.ids.remove(&number).map(|id| id.events_reported).ok_or(Errno::ENOENT)
     }
 
-    fn migrate(&mut self, number: u32, inode: u64) -> Outcome<u32> {
+    /// Also gives how many bytes are stale on the channel that it has left.
+    fn migrate(&mut self, number: u32, inode: u64) -> Outcome<(u32, u32)> {
         let events = self.take_events_of(number);
-        self.id(number)?.channel = inode;
+        let old = std::mem::replace(&mut self.id(number)?.channel, inode);
         for (_, event) in events {
             self.id(event.id).into_iter().for_each(|id| id.channel = inode);
             self.queue(number, event);
         }
-        Ok(self.id(number)?.events_reported)
+        let stale = self.channels.get_mut(&old).map(|it| it.indicator.take_stale(it.events.len()));
+        Ok((self.id(number)?.events_reported, stale.unwrap_or(0)))
     }
 
     fn set_option(&mut self, option: abi::SetOption) -> Outcome {

@@ -80,7 +80,7 @@ impl Session {
     fn check_reach(&self, range: std::ops::Range<u64>, to_write: bool) -> Result<(), Errno> {
         let probe = self.process.read(0, &mut []).and_then(|()| self.process.write(&[], &[]));
         let is_mapped = match probe {
-            Ok(()) => mappings::covers(self.process.pid, range, to_write),
+            Ok(()) => mappings::covers(self.process.thread.get(), range, to_write),
             Err(Failure::Forbidden(error)) => Err(error),
             Err(Failure::Gone | Failure::Unmapped(_)) => Ok(false),
         };

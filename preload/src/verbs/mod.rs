@@ -27,6 +27,7 @@ pub(crate) use posts::check_profile;
 
 use crate::bus::{Bus, Process};
 use crate::journal;
+use crate::shared::attributes::QpCap;
 use crate::shared::calls::Call;
 use crate::shared::plain::Plain;
 use table::Table;
@@ -149,11 +150,8 @@ impl Session {
         self.dispatch(fabric, call, body).inspect_err(|errno| {
             // These only tell that something is not there.
             if !matches!(call, Call::Device { .. } | Call::QueryGid { .. } | Call::OpenAttribute) {
-                journal::info(format_args!(
-                    "{}: {} failed: {errno}",
-                    self.process.name,
-                    call.verb()
-                ));
+                let (name, verb, asked) = (&self.process.name, call.verb(), asked_for(call, body));
+                journal::info(format_args!("{name}: {verb}({asked}) failed: {errno}"));
             }
         })
     }
@@ -288,6 +286,21 @@ impl Session {
             self.calls(fabric, nic, "exit");
             self.close(fabric, context).expect("it is open");
         }
+    }
+}
+
+/// The arguments that a call is likely to fail for.
+fn asked_for(call: Call, body: &[u8]) -> String {
+    match call {
+        Call::Register { length, access, .. } => format!("length={length}, access={access:#x}"),
+        Call::CreateQueue { size, vector, .. } => format!("cqe={size}, comp_vector={vector}"),
+        Call::CreateShared { max_wr, max_sge, .. } => format!("max_wr={max_wr}, max_sge={max_sge}"),
+        Call::CreatePair { kind, .. } => format!("qp_type={kind}, {:?}", QpCap::from_bytes(body)),
+        Call::CreateHandle { .. } => {
+            format!("{:?}", attributes::path_from(&Plain::from_bytes(body)))
+        }
+        Call::Modify { mask, .. } => format!("attr_mask={mask:#x}"),
+        _ => String::new(),
     }
 }
 

@@ -4,7 +4,7 @@ use muslin_fabric::{Profile, Rng, Stream};
 
 use super::*;
 use crate::manager::Manager;
-use crate::shared::attributes::{AhAttr, QpAttr, QpCap, Sge};
+use crate::shared::attributes::{AhAttr, QpAttr, Sge};
 use crate::shared::calls::Message;
 use crate::shared::plain::bytes_of;
 use crate::shared::records::{Binding, Record, kind, mark};

@@ -1,6 +1,7 @@
 // The connection manager's events, with their statuses and private data.
 #include "../rig.h"
 #include <arpa/inet.h>
+#include <poll.h>
 #include <rdma/rdma_cma.h>
 
 static struct rdma_event_channel *servers, *clients;
@@ -70,7 +71,9 @@ int main(void) {
     CHECK(rdma_bind_addr(other, address("127.0.0.1", 7000)) && errno == EADDRINUSE);
     CHECK(rdma_bind_addr(other, address("192.0.2.1", 7001)) && errno == EADDRNOTAVAIL);
     CHECK(!rdma_resolve_addr(other, NULL, address("192.0.2.1", 7000), 1000));
-    expect(servers, RDMA_CM_EVENT_ADDR_ERROR, -EHOSTUNREACH);
+    CHECK(!rdma_migrate_id(other, clients) &&
+          !poll(&(struct pollfd){servers->fd, POLLIN, 0}, 1, 0));
+    expect(clients, RDMA_CM_EVENT_ADDR_ERROR, -EHOSTUNREACH);
 
     // 8 is "invalid service id", and 28 "consumer reject".
     client = dial("127.0.0.1", 7001);

@@ -20,4 +20,6 @@ int main(void) {
     char type[16] = {0};
     int file = open("/sys/class/infiniband/muslin0/ports/1/gid_attrs/types/1", O_RDONLY);
     CHECK(read(file, type, sizeof type) > 0 && !strcmp(type, "RoCE v2\n"));
+    FILE* stream = fopen("/sys/class/infiniband/muslin0/ports/1/gid_attrs/ndevs/1", "r");
+    CHECK(stream && fgets(type, sizeof type, stream) && !strcmp(type, "lo\n"));
 }

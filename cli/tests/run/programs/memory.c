@@ -13,7 +13,7 @@ int main(void) {
 
     // Other memory comes to be at a registered address.
     char* upper = b.bytes + SIZE / 2;
-    CHECK(!munmap(upper, SIZE / 2));
+    CHECK(munmap(b.bytes + 1, SIZE) && !munmap(upper, SIZE / 2));
     CHECK(mmap(upper, SIZE / 2, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
                0) == upper);
     memset(a.bytes, 7, SIZE);

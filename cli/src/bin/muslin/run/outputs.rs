@@ -1,6 +1,7 @@
 //! The files that record a run.
 
-use std::fs::{self, File};
+use std::fs::File;
+use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
@@ -23,7 +24,8 @@ pub(super) struct PlannedFault {
     pub(super) fired: bool,
 }
 
-pub(super) struct Outputs<'a>(&'a Run);
+/// The files stay open, since `/dev/stdout` will no longer be what it was.
+pub(super) struct Outputs<'a>(&'a Run, Vec<(&'a PathBuf, File)>);
 
 impl<'a> Outputs<'a> {
     /// Empties them, so that an earlier run's cannot be taken for this one's.
@@ -44,8 +46,9 @@ impl<'a> Outputs<'a> {
                 paths[..index].iter().copied().chain(inputs).chain(&arguments.faults),
             )?;
         }
-        paths.iter().try_for_each(|path| write(path, []))?;
-        Ok(Self(arguments))
+        let create =
+            |path: &'a PathBuf| Ok((path, File::create(path).with_context(|| cannot_write(path))?));
+        Ok(Self(arguments, paths.into_iter().map(create).collect::<Result<_>>()?))
     }
 
     pub(super) fn need_recording(&self) -> bool {
@@ -73,7 +76,7 @@ impl<'a> Outputs<'a> {
                 "seed": seed,
                 "profile": profile.name(),
             });
-            written.push(write(path, format!("{report:#}\n")));
+            written.push(self.save(path, format!("{report:#}\n")));
         }
         if let Some(trace) = fabric.trace(devices.to_vec()) {
             if trace.omitted > 0 {
@@ -82,9 +85,10 @@ impl<'a> Outputs<'a> {
                     trace.omitted
                 ));
             }
-            written.extend(pcap.as_ref().map(|path| write(path, trace.pcap())));
-            written
-                .extend(timeline.as_ref().map(|path| write(path, self.view(path, &trace, fabric))));
+            written.extend(pcap.as_ref().map(|path| self.save(path, trace.pcap())));
+            written.extend(
+                timeline.as_ref().map(|path| self.save(path, self.view(path, &trace, fabric))),
+            );
         }
         written.into_iter().collect()
     }
@@ -121,10 +125,12 @@ impl<'a> Outputs<'a> {
         let findings = fabric.findings().iter().map(|it| it.describe(&trace.hosts).to_string());
         trace.html(&title, &Vec::from_iter(findings).join("\n\n"))
     }
-}
 
-fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
-    fs::write(path, bytes).with_context(|| cannot_write(path))
+    fn save(&self, path: &PathBuf, bytes: impl AsRef<[u8]>) -> Result<()> {
+        let opened = self.1.iter().find(|(opened, _)| *opened == path);
+        let mut file = &opened.expect("each was opened").1;
+        file.write_all(bytes.as_ref()).with_context(|| cannot_write(path))
+    }
 }
 
 fn cannot_write(path: &Path) -> String {
