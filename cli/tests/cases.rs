@@ -12,8 +12,10 @@ use muslin_sim::Profile;
 
 const SEEDS: RangeInclusive<u64> = 0..=4;
 
-/// For the cases that find the built-in profiles' limits too large to reach.
-const SMALL_LIMITS: &str = "[limits]
+/// For the cases that the built-in profiles skip, as when a limit is too large to reach.
+const OTHER_DEVICE: &str = "device.windows_type_2 = false
+    choices.infiniband = true
+    [limits]
     max_pd = 5
     max_mr = 6
     max_cq = 7
@@ -41,13 +43,13 @@ fn run<S: Stage<Host: Subject>>(stage: S, case: &Case<S::Host>) -> Result<CaseRe
     Ok(Runner::new(stage, DeviceChoice::default(), None)?.run(case))
 }
 
-/// The simulator has every capability, so a skip fails too.
+/// A case that neither kind of device can run fails too.
 fn simulate(case: &Case<muslin_sim::SimHost>, profile: &str) -> Result<(), Failed> {
     let stage = SimStage::new(Profile::named(profile).ok_or("no such profile")?, SEEDS);
     let mut report = run(stage, case)?;
-    if report.result == Verdict::Skip && case.name.contains("_limit") {
-        let small = format!("version = 1\nbase = '{profile}'\n{SMALL_LIMITS}");
-        report = run(SimStage::new(small.parse()?, SEEDS), case)?;
+    if report.result == Verdict::Skip {
+        let other = format!("version = 1\nbase = '{profile}'\n{OTHER_DEVICE}");
+        report = run(SimStage::new(other.parse()?, SEEDS), case)?;
     }
     match (report.result, report.seed) {
         (Verdict::Pass, _) => Ok(()),
