@@ -44,7 +44,9 @@ fn each_group_runs_in_one_piece() {
             "qp",
             "rc",
             "srq",
-            "status"
+            "status",
+            "uc",
+            "ud"
         ]
     );
 }

@@ -57,7 +57,8 @@ pub trait Context<B: Backend>: DeviceInfo + Debug + Send + Sync + 'static {
         completion: &Completion,
         header: &[u8; DATAGRAM_HEADER_LENGTH],
     ) -> Result<Option<Path>, QueryError> {
-        let service_level = completion.0.sl;
+        // RoCE has no LID, and carries no service level. mlx5 gives the kind of packet in its place.
+        let service_level = if completion.source_lid() == 0 { 0 } else { completion.0.sl };
         let direct = Path { service_level, ..Path::local(port, completion.source_lid()) };
         if !completion.has_header() {
             return Ok(Some(direct));

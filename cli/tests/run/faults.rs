@@ -15,8 +15,9 @@ fn under(bench: &Bench, faults: &str, arguments: &str) -> Ended {
 #[ignore = "needs libibverbs"]
 fn faults_reach_the_program() {
     let bench = Bench::with("programs/writer", &[]);
-    let said =
-        |faults, flags| under(&bench, faults, &format!("{flags} ./program")).is_clean().stdout;
+    let said = |faults, flags| {
+        under(&bench, faults, &format!("{flags} ./program")).succeeds_quietly().stdout
+    };
     assert_eq!(
         said("kind = 'fail-call'\ncall = 'register'\nnth = 3", ""),
         "registration 3: Cannot allocate memory\nall landed\n"
@@ -34,7 +35,7 @@ fn the_seed_decides_which_packets_are_lost() {
     let bench = Bench::with("programs/writer", &[]);
     let lost = |seed| {
         under(&bench, "kind = 'loss'\npercent = 2", &format!("--seed {seed} --trace t ./program"))
-            .is_clean();
+            .succeeds_quietly();
         let trace = bench.read("t");
         let lines = trace.lines().filter(|line| line.contains("LOST"));
         Vec::from_iter(lines.map(|line| line.split_whitespace().skip(1).collect::<String>()))
@@ -47,7 +48,7 @@ fn the_seed_decides_which_packets_are_lost() {
 #[ignore = "needs libibverbs and tshark"]
 fn tshark_reads_the_capture() {
     let bench = Bench::with("programs/writer", &[]);
-    bench.run("--pcap run.pcap ./program").is_clean();
+    bench.run("--pcap run.pcap ./program").succeeds_quietly();
     let mut tshark = std::process::Command::new("tshark");
     tshark.arg("-r").arg(bench.path("run.pcap")).args(["-Y", "infiniband && !_ws.malformed"]);
     assert_eq!(Ended::of(&mut tshark).exits(0).stdout.lines().count(), 200 * 5);

@@ -81,7 +81,7 @@ impl Ended {
     }
 
     #[track_caller]
-    fn is_clean(self) -> Self {
+    fn succeeds_quietly(self) -> Self {
         assert_eq!(self.stderr, "");
         self.exits(0)
     }

@@ -35,7 +35,7 @@ fn streams_arguments_and_status_pass_through() {
         (output.status.code(), &*output.stdout, &*output.stderr),
         (Some(42), &b"out in\n"[..], &b"err\n"[..])
     );
-    assert_eq!(bench.run("echo --seed 'a b' -- x").is_clean().stdout, "--seed a b -- x\n");
+    assert_eq!(bench.run("echo --seed 'a b' -- x").succeeds_quietly().stdout, "--seed a b -- x\n");
 }
 
 #[test]
@@ -45,7 +45,9 @@ fn output_ends_when_the_program_closes_it() {
     assert_eq!(child.stdout.take().unwrap().read(&mut [0]).unwrap(), 0);
     child.stdin.take().unwrap().write_all(b"go\n").unwrap();
     assert!(child.wait().unwrap().success());
-    assert!(bench.run("--json /dev/stdout true").is_clean().stdout.contains("\"findings\""));
+    assert!(
+        bench.run("--json /dev/stdout true").succeeds_quietly().stdout.contains("\"findings\"")
+    );
 }
 
 #[test]
@@ -53,7 +55,10 @@ fn the_program_inherits_what_it_would_have() {
     let script = "grep -E '^Sig(Blk|Ign)' /proc/self/status; ulimit -n; ls /proc/self/fd";
     let alone = Ended::of(Command::new("sh").args(["-c", script])).stdout;
     assert_eq!(
-        Bench::new().run(&format!("sh -c {}", shell_words::quote(script))).is_clean().stdout,
+        Bench::new()
+            .run(&format!("sh -c {}", shell_words::quote(script)))
+            .succeeds_quietly()
+            .stdout,
         alone
     );
 }

@@ -17,7 +17,7 @@ macro_rules! clean {
         #[test]
         #[ignore = "needs libibverbs"]
         fn $program() {
-            bench(stringify!($program)).run(concat!($flags, " ./program")).is_clean();
+            bench(stringify!($program)).run(concat!($flags, " ./program")).succeeds_quietly();
         }
     )+};
 }
@@ -50,8 +50,10 @@ fn every_verb_that_takes_an_object_is_replaced() {
     let exports = |library: &str| {
         let script =
             format!("nm -D --defined-only {library} | grep -o ' _\\?ibv_.*' | grep -v PRIVATE");
-        let listed =
-            Bench::new().run(&format!("sh -c {}", shell_words::quote(&script))).is_clean().stdout;
+        let listed = Bench::new()
+            .run(&format!("sh -c {}", shell_words::quote(&script)))
+            .succeeds_quietly()
+            .stdout;
         Vec::from_iter(listed.lines().map(|line| line.trim().split('@').next().unwrap().to_owned()))
     };
     let ours = exports("${LD_PRELOAD%%:*}");
@@ -100,7 +102,7 @@ fn an_interrupted_run_says_what_it_waited_for() {
 fn a_profile_names_the_devices() {
     let bench = Bench::new();
     std::fs::write(bench.path("nic.toml"), "version = 1\ndevice.name = 'mlx5_8'").unwrap();
-    let listed = bench.run("--profile nic.toml --nics 3 ibv_devices").is_clean().stdout;
+    let listed = bench.run("--profile nic.toml --nics 3 ibv_devices").succeeds_quietly().stdout;
     let names = listed.lines().skip(2).map(|line| line.split_whitespace().next().unwrap());
     assert_eq!(Vec::from_iter(names), ["mlx5_8", "mlx5_9", "mlx5_10"]);
 }

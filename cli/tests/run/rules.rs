@@ -24,7 +24,7 @@ fn catches(rule: &str, culprit: &str) {
     assert!(message.contains("program[") && message.contains(culprit), "{message}");
 
     let twin = Bench::with(&format!("rules/{rule}"), &["-DBUG=0"]);
-    twin.run("--json report.json ./program").is_clean();
+    twin.run("--json report.json ./program").succeeds_quietly();
     assert_eq!(findings(&twin), [] as [Value; 0]);
 }
 
@@ -54,7 +54,7 @@ fn the_check_flag_decides_what_a_finding_costs() {
     let bench = buggy("mtu-mismatch");
     bench.run("--check warn --json report.json ./program").exits(0).says("warning: mtu-mismatch");
     assert_eq!(findings(&bench)[0]["severity"], "warning");
-    bench.run("--check off ./program").is_clean();
+    bench.run("--check off ./program").succeeds_quietly();
     bench.run("sh -c './program; exit 7'").exits(7).says("error: mtu-mismatch");
 }
 

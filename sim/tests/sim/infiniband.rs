@@ -94,7 +94,9 @@ fn a_reply_keeps_the_class_of_service() {
             let mut route = Route::new(index, context.query_gids(1).unwrap()[index as usize].gid);
             (route.traffic_class, route.flow_label) = (0x68, flow_label);
             let mut path = Path::global(1, route);
-            (path.lid, path.service_level) = (context.query_port(1).unwrap().lid, 3);
+            path.lid = context.query_port(1).unwrap().lid;
+            // Only InfiniBand's header has it.
+            path.service_level = if path.lid == 0 { 0 } else { 3 };
             assert!(loop_back(&host, path).is_some());
         });
         world.run().unwrap();
