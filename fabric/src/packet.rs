@@ -6,6 +6,8 @@ use crate::address::Address;
 use crate::checker::Tag;
 use crate::path::Routing;
 
+const CACHE_LINE: usize = 64;
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Packet {
     /// Counts the packets of a fabric from 1. It is not on the wire, and neither is `tag`.
@@ -24,21 +26,24 @@ pub(crate) struct Packet {
     pub(crate) body: Body,
     /// Packets are recycled. The buffer only grows, so that it is never zeroed twice.
     buffer: Vec<u8>,
+    /// Where the payload is in it: on a cache line, since it is copied twice.
+    start: usize,
     length: usize,
 }
 
 impl Packet {
     pub(crate) fn payload(&self) -> &[u8] {
-        &self.buffer[..self.length]
+        &self.buffer[self.start..][..self.length]
     }
 
     /// Makes the payload `length` bytes long, for the caller to fill.
     pub(crate) fn resize(&mut self, length: usize) -> &mut [u8] {
-        if self.buffer.len() < length {
-            self.buffer.resize(length, 0);
+        if self.buffer.len() < self.start + length {
+            self.buffer.resize(length + CACHE_LINE, 0);
+            self.start = self.buffer.as_ptr().addr().wrapping_neg() % CACHE_LINE;
         }
         self.length = length;
-        &mut self.buffer[..length]
+        &mut self.buffer[self.start..][..length]
     }
 }
 

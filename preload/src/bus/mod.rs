@@ -4,8 +4,10 @@
 //! its first packet leaves, and writes wait until something could tell.
 
 mod process;
+mod staging;
 
 use std::cell::{Cell, RefCell};
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -15,9 +17,8 @@ use rustc_hash::FxHashMap;
 pub(crate) use process::{Failure, Process};
 
 use crate::journal;
+use staging::{BYTES_MAX, Staging};
 
-/// Small enough to stay in the cache.
-const BYTES_MAX: usize = 128 << 10;
 /// Each takes two of the 1,024 pieces that a system call can have.
 const RANGES_MAX: usize = 256;
 const SWEEPS_MAX: usize = 64;
@@ -26,7 +27,7 @@ const SWEEPS_MAX: usize = 64;
 pub(crate) struct Bus {
     writes: RefCell<Writes>,
     sweeps: RefCell<FxHashMap<(QueuePairId, bool), Ahead>>,
-    spare: RefCell<Vec<Vec<u8>>>,
+    spare: RefCell<Vec<Staging>>,
     /// The processes whose memory has been found gone.
     casualties: RefCell<Vec<Rc<Process>>>,
     has_warned: Cell<bool>,
@@ -37,12 +38,13 @@ pub(crate) struct Bus {
 struct Writes {
     to: Option<Rc<Process>>,
     ranges: Vec<Range<u64>>,
-    bytes: Vec<u8>,
+    bytes: Staging,
+    length: usize,
 }
 
 /// What has been read of a message, beyond the packets that have left.
 struct Ahead {
-    bytes: Vec<u8>,
+    bytes: Staging,
     unread: Range<usize>,
     /// The address of those, and how much of the sweep is left there.
     next: (u64, u32),
@@ -61,12 +63,12 @@ impl Bus {
     }
 
     fn flush(&self) {
-        let Writes { to, ranges, bytes } = &mut *self.writes.borrow_mut();
+        let Writes { to, ranges, bytes, length } = &mut *self.writes.borrow_mut();
         let Some(process) = to.take() else { return };
         let (mut first, mut done) = (0, 0);
         // A NIC would have written to the pinned pages, so what fails is lost in silence.
         while first < ranges.len()
-            && let Err(failure) = process.write(&ranges[first..], &bytes[done..])
+            && let Err(failure) = process.write(&ranges[first..], &bytes[done..*length])
             && let Some(copied) = self.note(&process, failure)
         {
             let failed_at = done + copied;
@@ -76,7 +78,7 @@ impl Bus {
             }
         }
         ranges.clear();
-        bytes.clear();
+        *length = 0;
     }
 
     /// Gives how many bytes were copied, if the process is still there.
@@ -102,10 +104,11 @@ impl Bus {
         }
     }
 
+    /// `bytes` are of one packet at most.
     fn write(&self, process: &Rc<Process>, address: u64, bytes: &[u8], may_join: bool) {
         let must_flush = {
-            let Writes { to, ranges, bytes: waiting } = &*self.writes.borrow();
-            let is_full = ranges.len() == RANGES_MAX || waiting.len() >= BYTES_MAX;
+            let Writes { to, ranges, length, .. } = &*self.writes.borrow();
+            let is_full = ranges.len() == RANGES_MAX || length + bytes.len() > BYTES_MAX;
             is_full || to.as_ref().is_some_and(|to| !Rc::ptr_eq(to, process))
         };
         if must_flush {
@@ -113,7 +116,8 @@ impl Bus {
         }
         let writes = &mut *self.writes.borrow_mut();
         writes.to.get_or_insert_with(|| Rc::clone(process));
-        writes.bytes.extend_from_slice(bytes);
+        writes.bytes[writes.length..][..bytes.len()].copy_from_slice(bytes);
+        writes.length += bytes.len();
         match writes.ranges.last_mut() {
             Some(last) if may_join && last.end == address => last.end += bytes.len() as u64,
             _ => writes.ranges.push(address..address + bytes.len() as u64),
@@ -121,8 +125,10 @@ impl Bus {
     }
 
     fn read(&self, process: &Rc<Process>, address: u64, into: &mut [u8]) -> Result<(), DmaFault> {
-        // Processes may share memory, so any write could be to these bytes.
-        self.flush();
+        // Writes to another process can wait: only a completion could order them with this read.
+        if self.writes.borrow().to.as_ref().is_some_and(|to| Rc::ptr_eq(to, process)) {
+            self.flush();
+        }
         process.read(address, into).map_err(|failure| {
             self.note(process, failure);
             DmaFault
@@ -137,27 +143,26 @@ impl Bus {
         sweep: Sweep,
     ) -> Result<(), DmaFault> {
         let (mut sweeps, wanted) = (self.sweeps.borrow_mut(), into.len());
-        let mut earlier = sweeps.remove(&sweep.by);
-        let fits =
-            |ahead: &mut Ahead| ahead.next == (address, sweep.rest) && ahead.unread.len() >= wanted;
-        let mut ahead = match earlier.take_if(fits) {
-            Some(ahead) => ahead,
-            None if sweep.rest as usize == wanted || sweeps.len() >= SWEEPS_MAX => {
-                return self.read(process, address, into);
+        let has_room = sweeps.len() < SWEEPS_MAX;
+        let ahead = match sweeps.entry(sweep.by) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) if has_room && sweep.rest as usize > wanted => {
+                let bytes = self.spare.borrow_mut().pop().unwrap_or_default();
+                entry.insert(Ahead { bytes, unread: 0..0, next: (0, 0) })
             }
-            None => {
-                let length = BYTES_MAX.min(sweep.rest as usize);
-                let mut bytes = self.spare.borrow_mut().pop().unwrap_or_else(|| vec![0; BYTES_MAX]);
-                self.read(process, address, &mut bytes[..length])?;
-                Ahead { bytes, unread: 0..length, next: (address, sweep.rest) }
-            }
+            Entry::Vacant(_) => return self.read(process, address, into),
         };
+        if ahead.next != (address, sweep.rest) || ahead.unread.len() < wanted {
+            let length = BYTES_MAX.min(sweep.rest as usize);
+            ahead.unread = 0..0;
+            self.read(process, address, &mut ahead.bytes[..length])?;
+            ahead.unread = 0..length;
+        }
         into.copy_from_slice(&ahead.bytes[ahead.unread.start..][..wanted]);
         ahead.unread.start += wanted;
         ahead.next = (address + wanted as u64, sweep.rest - wanted as u32);
-        match ahead.unread.is_empty() {
-            true => self.spare.borrow_mut().push(ahead.bytes),
-            false => drop(sweeps.insert(sweep.by, ahead)),
+        if ahead.next.1 == 0 {
+            self.spare.borrow_mut().extend(sweeps.remove(&sweep.by).map(|ahead| ahead.bytes));
         }
         Ok(())
     }
