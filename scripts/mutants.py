@@ -25,7 +25,7 @@ TREE = ROOT / "target/mutants/tree"
 BUILD = ROOT / "target/mutants/build"
 # What watches the NIC, steers it or describes it, and is no part of it.
 NOT_THE_NIC = ["checker/**", "trace/**", "fault/**", "profile/**", "digest.rs", "observe.rs"]
-NOT_THE_NIC += ["gpu.rs", "rng.rs", "queue_pair/stall.rs", "queue_pair/inspect.rs"]
+NOT_THE_NIC += ["caller.rs", "gpu.rs", "rng.rs", "queue_pair/stall.rs", "queue_pair/inspect.rs"]
 # What a conformance case must not be able to tell. `--everything` keeps these, and `cargo test`
 # covers them.
 BEYOND_THE_SUITE = [
@@ -38,6 +38,8 @@ BEYOND_THE_SUITE = [
     r"\b(resume_timers|fail_all_on|raise_everywhere)\b",
     # What the simulator and the checker ask of the model, and no verb does.
     r"\b(unpolled|queued_sends|window_may_need|of_ipv4|mark_gpu_memory|peer_of|placed)\b",
+    # What only `muslin run` asks of it.
+    r"Fabric::(abandon_queue_pair|admit_sends|peek|resize_queue|uncovered|waiting_)",
 ]
 # A profile, how many seeds and a filter. With no filter, a run ends with the last verbs group.
 RUNS = [
@@ -46,6 +48,7 @@ RUNS = [
     ("./infiniband.toml", 1, ""),
     ("fixtures/profiles/small.toml", 1, ""),
     ("typical", 1, ""),
+    ("./type-1-windows.toml", 1, "devices/"),
     ("strict", 10, "rc/"),
     ("strict", 1, "gpu/"),
     ("strict", 1, "collective/"),
@@ -182,6 +185,7 @@ def main() -> None:
 
     shutil.copytree(ROOT, TREE, ignore=shutil.ignore_patterns("target", ".git"), dirs_exist_ok=True)
     (TREE / "infiniband.toml").write_text("version = 1\nchoices.infiniband = true\n")
+    (TREE / "type-1-windows.toml").write_text("version = 1\ndevice.windows_type_2 = false\n")
     population = build(listed(arguments.everything))
     sample = random.Random(arguments.seed).sample(population, min(arguments.count, len(population)))
     if what := catcher(0):
