@@ -12,7 +12,7 @@ use crate::Failure;
 const VERSION: u32 = 1;
 
 /// Embedded, so that the binary needs no checkout.
-const BUILT_IN: &[&str] = &[include_str!("../../../fixtures/deviations/rxe.toml")];
+const BUILT_IN: &[&str] = &[include_str!("../../fixtures/deviations/rxe.toml")];
 
 /// The cases that one kind of device is known to fail, and how.
 #[derive(Clone, Debug)]

@@ -95,7 +95,7 @@ mod tests {
 
     #[test]
     fn a_plan_of_version_1_opens_whole() {
-        let file = include_str!("../../../fixtures/plans/v1.toml");
+        let file = include_str!("../../fixtures/plans/v1.toml");
         assert_eq!(
             parse(file.split_once("version = 1").unwrap().1, 1).unwrap(),
             [

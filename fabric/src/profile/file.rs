@@ -13,9 +13,9 @@ const VERSION: u32 = 1;
 
 /// In the order of [`Profile::NAMES`].
 const BUILT_IN: [&str; 3] = [
-    include_str!("../../../fixtures/profiles/strict.toml"),
-    include_str!("../../../fixtures/profiles/typical.toml"),
-    include_str!("../../../fixtures/profiles/rxe.toml"),
+    include_str!("../../fixtures/profiles/strict.toml"),
+    include_str!("../../fixtures/profiles/typical.toml"),
+    include_str!("../../fixtures/profiles/rxe.toml"),
 ];
 
 /// Declares a table of the file twice: with every value, and with those that one file gives.
