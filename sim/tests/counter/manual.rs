@@ -16,8 +16,9 @@ fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
 fn they_show_the_code() {
     let code = between(SOURCE, "use std::error", "\n#[path");
     let code = code.replace("#[ignore = \"it fails on purpose\"]\n", "");
-    assert!(GUIDE.contains(&code));
-    assert!(README.contains(&code[code.find("#[test]").unwrap()..]));
+    let (program, test) = code.split_at(code.find("\n#[test]").unwrap());
+    assert!(README.contains(program) && README.contains(test));
+    assert!(GUIDE.contains(test));
 }
 
 #[test]
