@@ -8,6 +8,8 @@
 mod bus;
 mod client;
 mod clock;
+#[cfg(feature = "fuzzing")]
+mod fuzzing;
 mod indicator;
 mod journal;
 mod manager;
@@ -27,6 +29,8 @@ use std::process::{Command, ExitStatus};
 
 use muslin_fabric::{Fabric, Finding};
 
+#[cfg(feature = "fuzzing")]
+pub use fuzzing::fuzz;
 pub use signals::die_of;
 pub use verbs::device_names;
 

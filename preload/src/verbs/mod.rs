@@ -4,6 +4,8 @@
 mod answer;
 pub(crate) mod attributes;
 mod devices;
+#[cfg(any(test, feature = "fuzzing"))]
+mod furnish;
 mod memory;
 mod posts;
 mod queue_pairs;
@@ -23,6 +25,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use answer::{Answer, errno_of};
 pub use devices::device_names;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) use furnish::furnish;
 pub(crate) use posts::check_profile;
 
 use crate::bus::{Bus, Process};

@@ -1,0 +1,85 @@
+//! What `muslin conformance` does at each end of a link, with a worker that passes every case.
+
+use std::process::Command;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use muslin_cli::SimStage;
+use muslin_cli::isolation::{Halt, Supervisor};
+use muslin_cli::remote::{Introduction, Link};
+use muslin_conformance::{Case, CaseReport, DeviceChoice, Incomplete, Report, Runner};
+use muslin_sim::{Profile, SimHost};
+
+const SAVED: &str = include_str!("../../fixtures/reports/v1.json");
+const PATIENCE: Duration = Duration::from_secs(600);
+const WORKER: &str = r#"while read -r order; do case $order in '{"Play"'*)
+    echo '{"Ended":{"ends":[{"Passed":{}}],"log":""}}' >&0
+esac; done"#;
+
+/// The cases of the saved report, from which `scripts/fuzz` makes the first inputs, and a judge
+/// who knows the deviations of its peer.
+static SUITE: LazyLock<(Vec<Case<SimHost>>, Runner<SimStage>)> = LazyLock::new(|| {
+    let saved: Report = serde_json::from_str(SAVED).unwrap();
+    let all = muslin_conformance::all();
+    let named = |done: &CaseReport| all.iter().find(|case| case.name == done.name).cloned();
+    let cases = saved.cases.iter().map(|done| named(done).expect("the suite has it")).collect();
+    let runner =
+        Runner::new(SimStage::new(Profile::strict(), 0..=0), DeviceChoice::default(), None);
+    (cases, runner.unwrap().between(saved.peer, None).unwrap())
+});
+
+pub(crate) fn listen(mut link: Link) -> Option<Report> {
+    let peer = introduce(&mut link, true)?;
+    let mut report: Report = link.receive().ok()?;
+    report.cases.clear();
+    Some(play_all(link, &peer, report, |supervisor, case| {
+        supervisor.follow(case.name, case.has_two_roles())
+    }))
+}
+
+pub(crate) fn connect(mut link: Link) -> Option<Report> {
+    let (peer, runner) = (introduce(&mut link, false)?, &SUITE.1);
+    let mut report = runner.empty_report();
+    report.peer = Some(peer.machine.clone());
+    Some(play_all(link, &peer, report, |supervisor, case| {
+        let verdict = runner.assess(case, supervisor.play(case.name, case.has_two_roles())?);
+        supervisor.announce(&verdict).map(|()| verdict)
+    }))
+}
+
+fn introduce(link: &mut Link, listening: bool) -> Option<Introduction> {
+    let suite: Vec<_> = SUITE.0.iter().map(|case| case.name.to_owned()).collect();
+    let own = Introduction {
+        chosen: suite.clone(),
+        suite,
+        machine: Default::default(),
+        patience: PATIENCE,
+    };
+    link.introduce("1", &own, listening).ok()
+}
+
+fn play_all(
+    link: Link,
+    peer: &Introduction,
+    mut report: Report,
+    play: impl Fn(&mut Supervisor, &Case<SimHost>) -> Result<CaseReport, Halt>,
+) -> Report {
+    let launch = || {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", WORKER]);
+        shell
+    };
+    let mut supervisor = Supervisor::new(launch, PATIENCE, Default::default());
+    supervisor.join(link, peer.patience);
+    for case in SUITE.0.iter().filter(|case| peer.chosen.iter().any(|name| name == case.name)) {
+        match play(&mut supervisor, case) {
+            Ok(verdict) => report.cases.push(verdict),
+            Err(halt) => {
+                let not_run = vec![case.name.into()];
+                report.incomplete = Some(Incomplete { reason: halt.to_string(), not_run });
+                break;
+            }
+        }
+    }
+    report
+}

@@ -1,0 +1,196 @@
+//! Plays a fuzzer's input as a process that writes to its ring and makes calls.
+//!
+//! That process is this one, and it can register only part of one buffer. So whatever the input,
+//! the supervisor's copies reach nothing else.
+
+mod tape;
+
+use std::ops::Range;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::rc::Rc;
+use std::sync::atomic::Ordering;
+
+use muslin_fabric::{Fabric, NicId, Profile};
+
+use crate::bus::{Bus, Process};
+use crate::client::Client;
+use crate::shared::attributes::{AhAttr, QpAttr, QpCap, Sge, opcode};
+use crate::shared::calls::{Call, Message};
+use crate::shared::memory::{Mapping, Words};
+use crate::shared::plain::{Plain, bytes_of};
+use crate::shared::records::{Binding, Record, kind, mark};
+use crate::shared::submissions::{CAPACITY, HEADER, Producer, TAIL};
+use crate::verbs::{Session, furnish};
+use tape::Tape;
+
+const PAGE: usize = 4096;
+const OPEN_PAGES: usize = 4;
+const UNTOUCHED: u8 = 0x5a;
+/// Those that take an RC, a UC and a UD queue pair to RTS.
+const MASKS: [u64; 7] = [0x39, 0x71, 0x12_9181, 0x10_1181, 0x1_2e01, 0x1_0001, 1];
+
+/// Panics if the supervisor does, or if it writes to memory that was not registered.
+pub fn fuzz(input: &[u8]) {
+    let mut memory = vec![UNTOUCHED; (OPEN_PAGES + 3) * PAGE];
+    let offset = memory.as_ptr().align_offset(PAGE) + PAGE;
+    let start = (memory.as_mut_ptr().expose_provenance() + offset) as u64;
+    let (mut guard, tape) = (0_u8, &mut Tape { rest: input, known: MASKS.into() });
+    let process = Process::new(std::process::id(), "fuzz".into());
+    process.guard.set((&raw mut guard).expose_provenance() as u64);
+
+    let mut scene = Scene::new(tape, process, start..start + (OPEN_PAGES * PAGE) as u64);
+    while !tape.rest.is_empty() && scene.act(tape).is_some() {}
+    scene.end();
+
+    memory.drain(offset..offset + OPEN_PAGES * PAGE);
+    assert!(memory.iter().all(|byte| *byte == UNTOUCHED), "a write left its region");
+}
+
+struct Scene {
+    fabric: Fabric,
+    bus: Rc<Bus>,
+    devices: Rc<[String]>,
+    session: Session,
+    client: Client,
+    ring: Producer<Mapping>,
+    /// What may be registered.
+    open: Range<u64>,
+    key: u32,
+}
+
+impl Scene {
+    fn new(tape: &mut Tape<'_>, process: Process, open: Range<u64>) -> Self {
+        let profile = Profile::built_in(Profile::NAMES[usize::from(tape.below(3))]).unwrap();
+        let mut fabric = Fabric::new(0, profile.clone());
+        fabric.start_checking_from_outside();
+        fabric.add_nic();
+        let (bus, devices) = (Rc::default(), Rc::from(["muslin0".to_owned()]));
+        let mut session = Session::new(Rc::new(process), &bus, &devices, true);
+        let key = furnish(&mut session, &mut fabric, open.start);
+        for pair in 1..=3 {
+            let body =
+                session.answer(&mut fabric, Call::QueryPair { pair }, &[]).unwrap().reply.body;
+            tape.known.push(QpAttr::from_bytes(&body).dest_qp_num.into());
+        }
+        tape.known.push(key.into());
+        let client = Client::new(UnixStream::pair().unwrap().0).unwrap();
+        let file = client.ring_file.as_ref().unwrap().as_fd();
+        let ring = Producer::new(Mapping::new(file, HEADER + CAPACITY, 0).unwrap());
+        Self { fabric, bus, devices, session, client, ring, open, key }
+    }
+
+    /// Gives `None` once the process is cut off.
+    fn act(&mut self, tape: &mut Tape<'_>) -> Option<()> {
+        match tape.below(16) {
+            0..=7 => self.write_record(tape),
+            8..=10 => self.call(tape),
+            11..=13 => (0..tape.raw::<u8>()).for_each(|_| self.fabric.step()),
+            14 => {
+                let count = tape.raw::<u8>();
+                self.ring.push(tape.bytes(count.into()));
+                self.ring.publish();
+            }
+            _ => self.ring.words.store(TAIL, tape.word(), Ordering::Release),
+        }
+        self.serve()
+    }
+
+    /// A record that the shim might write, with a few fields spoilt.
+    fn write_record(&mut self, tape: &mut Tape<'_>) {
+        let kinds = [kind::SEND, kind::SEND, kind::RECEIVE, kind::SHARED_RECEIVE, kind::POLLED];
+        let mut record = Record {
+            kind: kinds[usize::from(tape.below(5))],
+            handle: 1 + u64::from(tape.below(4)),
+            marks: mark::ASKS ^ u16::from(tape.below(8)),
+            id: tape.word(),
+            opcode: tape.below(11).into(),
+            flags: tape.below(16).into(),
+            key: self.key,
+            address_handle: 1,
+            queue_pair: tape.word() as u32,
+            ..Plain::zeroed()
+        };
+        let mut payload = if record.opcode == opcode::BIND {
+            let (region, new_key) = (self.key, tape.word() as u32);
+            let (old_key, length) = (tape.word() as u32, tape.word());
+            let access = tape.raw::<u8>().into();
+            Binding { window: 1, old_key, new_key, region, access, address: 0, length }
+                .bytes()
+                .to_vec()
+        } else {
+            let entry = |_| Sge { addr: tape.word(), length: tape.word() as u32, lkey: self.key };
+            let count = record.id % 4;
+            bytes_of(&Vec::from_iter((0..count).map(entry))).to_vec()
+        };
+        record.length = payload.len() as u32;
+        tape.spoil(record.bytes_mut());
+        tape.spoil(&mut payload);
+        self.ring.push(record.bytes());
+        self.ring.push(&payload);
+        self.ring.publish();
+    }
+
+    fn call(&mut self, tape: &mut Tape<'_>) {
+        use Call::{Doorbell, Hello, Manage, Mapped, OpenManager};
+        let (code, words) = (tape.below(48).into(), [(); 7].map(|()| tape.word()));
+        let dgid = NicId(0).ipv4().to_ipv6_mapped().octets();
+        let ah_attr = AhAttr { dgid, sgid_index: 1, is_global: 1, port_num: 1, ..Plain::zeroed() };
+        let mut body = ah_attr.bytes().to_vec();
+        let mut call = match Call::of(&Message { code, words, body: Plain::zeroed() }) {
+            // The server takes these itself.
+            None | Some(Doorbell | Hello | Mapped { .. } | OpenManager | Manage { .. }) => return,
+            Some(call) => call,
+        };
+        match &mut call {
+            Call::Register { address, length, iova, .. } => {
+                *address = self.open.start + *address % (self.open.end - self.open.start);
+                *length = (*length).min(self.open.end - *address);
+                *iova = *iova - *iova % PAGE as u64 + *address % PAGE as u64;
+            }
+            Call::Unmap { address, .. } => *address = address.wrapping_add(self.open.start),
+            Call::CreatePair { .. } => {
+                body = QpCap::from_bytes([2_u32; 5].bytes()).bytes().to_vec()
+            }
+            Call::Modify { .. } => {
+                let (qp_state, dest_qp_num) = (tape.below(8).into(), tape.word() as u32);
+                let usual =
+                    QpAttr { path_mtu: 1, port_num: 1, qp_access_flags: 15, ..Plain::zeroed() };
+                body = QpAttr { qp_state, dest_qp_num, ah_attr, ..usual }.bytes().to_vec();
+            }
+            _ => {}
+        }
+        tape.spoil(&mut body);
+        self.session.foresee(&mut self.fabric, &call);
+        if let Ok(answer) = self.session.answer(&mut self.fabric, call, &call.with_body(&body).body)
+        {
+            tape.known.extend(answer.reply.values.into_iter().filter(|value| *value > 4));
+        }
+    }
+
+    /// A turn of the server, without its clock.
+    fn serve(&mut self) -> Option<()> {
+        let mut records = Vec::new();
+        let keep = |record, payload: &[u8]| records.push((record, payload.to_vec()));
+        self.client.take_records(None, &mut Vec::new(), keep).ok()?;
+        for (record, payload) in records {
+            self.session.holds_back(&record);
+            self.session.apply(&mut self.fabric, &record, &payload).ok()?;
+        }
+        self.bus.settle();
+        while self.fabric.take_notice().is_some() {}
+        self.session.publish_completions(&self.fabric);
+        self.session.publish_events(&self.fabric);
+        Some(())
+    }
+
+    fn end(mut self) {
+        self.fabric.report_stalls();
+        self.session.end(&mut self.fabric);
+        (0..100).for_each(|_| self.fabric.step());
+        self.bus.settle();
+        for finding in self.fabric.findings() {
+            assert!(!finding.describe(&self.devices).to_string().is_empty());
+        }
+    }
+}
