@@ -200,11 +200,6 @@ fn rows() -> Vec<String> {
 }
 
 impl Coverage {
-    /// The opcodes that have never succeeded, and the rows of the error table that were not reached.
-    pub fn missed(&self) -> Vec<String> {
-        opcodes().into_iter().chain(rows()).filter(|name| !self.reached.contains(name)).collect()
-    }
-
     pub(super) fn add(&mut self, program: &Program, trace: &Trace) {
         let setup = &program.setup;
         let mut states = [ReadyToSend, setup.b_state];

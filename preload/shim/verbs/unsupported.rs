@@ -29,6 +29,7 @@ macro_rules! exports {
     )+)+};
 }
 
+/// A refusal has no value whose type `status` could infer.
 fn errno(result: Result) -> c_int {
     status(result)
 }

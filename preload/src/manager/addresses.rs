@@ -10,10 +10,6 @@ use super::{Id, Manager, Outcome, State};
 
 const EPHEMERAL_PORTS: std::ops::Range<u16> = 32768..61000;
 
-fn errno(code: i32) -> Errno {
-    Errno::from_code(code)
-}
-
 impl Id {
     /// Whether its address stands for `ip`.
     fn covers(&self, ip: IpAddr) -> bool {
@@ -56,7 +52,7 @@ impl Manager {
         let ip = address.ip();
         let nic = match ip.is_unspecified() {
             true => None,
-            false => Some(self.nic_at(ip).ok_or(errno(libc::EADDRNOTAVAIL))?),
+            false => Some(self.nic_at(ip).ok_or(Errno::from_code(libc::EADDRNOTAVAIL))?),
         };
         let id = *self.id_in(number, State::Idle)?;
         let at = |port| Id {
@@ -71,11 +67,11 @@ impl Manager {
                 let after = EPHEMERAL_PORTS.filter(|port| *port > self.last_port);
                 let port =
                     after.chain(EPHEMERAL_PORTS).find(|port| self.is_free(number, &at(*port)));
-                self.last_port = port.ok_or(errno(libc::EADDRNOTAVAIL))?;
+                self.last_port = port.ok_or(Errno::from_code(libc::EADDRNOTAVAIL))?;
                 at(self.last_port)
             }
             port if self.is_free(number, &at(port)) => at(port),
-            _ => return Err(errno(libc::EADDRINUSE)),
+            _ => return Err(Errno::from_code(libc::EADDRINUSE)),
         };
         self.id(number).map(|id| *id = bound)
     }
@@ -86,7 +82,7 @@ impl Manager {
         }
         let listening = Id { state: State::Listening, ..*self.id_in(number, State::Bound)? };
         if !self.is_free(number, &listening) {
-            return Err(errno(libc::EADDRINUSE));
+            return Err(Errno::from_code(libc::EADDRINUSE));
         }
         self.id(number).map(|id| *id = listening)
     }

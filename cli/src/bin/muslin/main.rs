@@ -4,6 +4,7 @@ mod arguments;
 mod compare;
 mod conformance;
 mod cuda;
+mod destination;
 mod devices;
 mod input;
 mod output;

@@ -114,3 +114,27 @@ pub(super) fn staged<B: Backend>(
         check(&link)
     })
 }
+
+/// The requester runs `send` while the responder has no receive. Only the next message arrives.
+pub(super) fn dropped_for_want_of_a_receive<B: Backend>(
+    case: Cited<B>,
+    kind: QueuePairType,
+    send: impl Fn(&Link<'_, B>) -> Checked + Send + Sync + 'static,
+) -> Case<B> {
+    case.requester(move |rig| {
+        let link = Link::connect(rig, kind)?;
+        send(&link)?;
+        rig.sync()?;
+        rig.sync()?;
+        link.send_word(1)
+    })
+    .responder(move |rig| {
+        let link = Link::connect(rig, kind)?;
+        rig.sync()?;
+        rig.settle();
+        link.stays_quiet()?;
+        link.expect(0, 8)?;
+        rig.sync()?;
+        link.gets_only_word(1)
+    })
+}

@@ -3,7 +3,7 @@
 use muslin::QueuePairState::{Error, ReadyToSend};
 use muslin::{CompletionOpcode, Notify, Payload, QueuePairType, SendRequest};
 
-use super::link::{Link, staged, traffic};
+use super::link::{Link, dropped_for_want_of_a_receive, staged, traffic};
 use crate::kit::*;
 
 cases_of_both! {
@@ -152,23 +152,7 @@ fn solicited_message_wakes_the_receiver<B: Backend>(
 }
 
 fn message_with_no_receive_is_dropped<B: Backend>(case: Draft<B>, kind: QueuePairType) -> Case<B> {
-    case.citing(source::RXE)
-        .requester(move |rig| {
-            let link = Link::connect(rig, kind)?;
-            link.send_word(0)?;
-            rig.sync()?;
-            rig.sync()?;
-            link.send_word(1)
-        })
-        .responder(move |rig| {
-            let link = Link::connect(rig, kind)?;
-            rig.sync()?;
-            rig.settle();
-            link.stays_quiet()?;
-            link.expect(0, 8)?;
-            rig.sync()?;
-            link.gets_only_word(1)
-        })
+    dropped_for_want_of_a_receive(case.citing(source::RXE), kind, |link| link.send_word(0))
 }
 
 fn send_to_a_failed_peer_succeeds<B: Backend>(case: Draft<B>, kind: QueuePairType) -> Case<B> {

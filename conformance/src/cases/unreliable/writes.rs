@@ -4,7 +4,7 @@ use muslin::QueuePairState::{Init, ReadyToReceive, ReadyToSend, Reset};
 use muslin::{Access, CompletionOpcode, QueuePairAttributes, SendRequest};
 
 use super::UC;
-use super::link::{Link, staged, traffic};
+use super::link::{Link, dropped_for_want_of_a_receive, staged, traffic};
 use crate::kit::*;
 
 cases!("uc":
@@ -116,22 +116,8 @@ fn first_packet_sets_the_sequence_number<B: Backend>(case: Draft<B>) -> Case<B> 
 }
 
 fn message_after_an_unfinished_write_arrives<B: Backend>(case: Draft<B>) -> Case<B> {
-    case.citing(source::SPECIFICATION)
-        .requester(|rig| {
-            let link = Link::connect(rig, UC)?;
-            // Its last packet is dropped, for want of a receive.
-            link.send(Verb::WriteWithImmediate.request(link.entry(3, LONG), link.remote(512)))?;
-            rig.sync()?;
-            rig.sync()?;
-            link.send_word(1)
-        })
-        .responder(|rig| {
-            let link = Link::connect(rig, UC)?;
-            rig.sync()?;
-            rig.settle();
-            link.stays_quiet()?;
-            link.expect(0, 8)?;
-            rig.sync()?;
-            link.gets_only_word(1)
-        })
+    dropped_for_want_of_a_receive(case.citing(source::SPECIFICATION), UC, |link| {
+        // Only its last packet needs the receive.
+        link.send(Verb::WriteWithImmediate.request(link.entry(3, LONG), link.remote(512)))
+    })
 }

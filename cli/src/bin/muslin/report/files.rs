@@ -1,13 +1,14 @@
 //! The files that a run was asked for.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use muslin_conformance::Report;
 
 use super::{html, json, junit};
 use crate::arguments::Conformance;
+use crate::destination::{ensure_distinct, ensure_writable};
 
 type Format = fn(&Report) -> Result<String>;
 
@@ -29,12 +30,8 @@ impl<'a> Files<'a> {
         if let Some(path) = &arguments.save_profile {
             ensure_distinct(path, inputs())?;
         }
-        for (index, (path, _)) in files.iter().enumerate() {
-            let opened = File::options().append(true).create(true).open(path);
-            opened.with_context(|| cannot_write(path))?;
-            let others = files[..index].iter().map(|&(other, _)| other);
-            ensure_distinct(path, others.chain(inputs()).chain(&arguments.save_profile))?;
-        }
+        let paths = Vec::from_iter(files.iter().map(|&(path, _)| path));
+        ensure_writable(&paths, inputs().chain(&arguments.save_profile), cannot_write)?;
         Ok(Self(files))
     }
 
@@ -52,19 +49,6 @@ impl<'a> Files<'a> {
 
 pub(super) fn write(path: &Path, text: &str) -> Result<()> {
     fs::write(path, text).with_context(|| cannot_write(path))
-}
-
-pub(crate) fn ensure_distinct<'a>(
-    output: &Path,
-    others: impl IntoIterator<Item = &'a PathBuf>,
-) -> Result<()> {
-    let file = output.canonicalize().ok().filter(|path| path.is_file());
-    ensure!(
-        file.is_none() || others.into_iter().all(|other| other.canonicalize().ok() != file),
-        "cannot write to {}: another argument names the same file",
-        output.display()
-    );
-    Ok(())
 }
 
 fn cannot_write(path: &Path) -> String {

@@ -12,10 +12,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-pub(crate) use files::{Files, ensure_distinct};
+pub(crate) use files::Files;
 pub(crate) use outline::Standing;
 
 use crate::arguments::Reports;
+use crate::destination::ensure_distinct;
 use crate::output::print;
 use changes::Comparison;
 
@@ -23,7 +24,7 @@ pub(crate) fn run(Reports { first, second, html }: &Reports) -> Result<ExitCode>
     let report = json::read(first)?;
     let save = |page: &dyn Fn() -> String| {
         let Some(path) = html else { return Ok(()) };
-        files::ensure_distinct(path, [first].into_iter().chain(second))?;
+        ensure_distinct(path, [first].into_iter().chain(second))?;
         files::write(path, &page())
     };
     let Some(second) = second else {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::say;
 use crate::arguments::Run;
-use crate::report::ensure_distinct;
+use crate::destination::ensure_writable;
 
 /// Fields may be added within one.
 const JSON_VERSION: u32 = 1;
@@ -35,17 +35,7 @@ impl<'a> Outputs<'a> {
         );
         let profile = PathBuf::from(arguments.profile.name());
         let inputs = [&profile, &PathBuf::from(&arguments.command[0])];
-        for (index, path) in paths.iter().enumerate() {
-            File::options()
-                .append(true)
-                .create(true)
-                .open(path)
-                .with_context(|| cannot_write(path))?;
-            ensure_distinct(
-                path,
-                paths[..index].iter().copied().chain(inputs).chain(&arguments.faults),
-            )?;
-        }
+        ensure_writable(&paths, inputs.into_iter().chain(&arguments.faults), cannot_write)?;
         let create =
             |path: &'a PathBuf| Ok((path, File::create(path).with_context(|| cannot_write(path))?));
         Ok(Self(arguments, paths.into_iter().map(create).collect::<Result<_>>()?))
