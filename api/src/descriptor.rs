@@ -11,6 +11,26 @@ use crate::{
 const ALIGNMENT: usize = 64;
 
 /// Equal buffers cut from one region. Taking and returning one never allocates.
+///
+/// ```
+/// use muslin::DescriptorPool;
+/// use muslin::prelude::*;
+///
+/// fn example<B: Backend>(host: &B) -> Result<(), Box<dyn std::error::Error>> {
+///     let domain = host.open_default_device()?.create_protection_domain()?;
+///     let mut pool = DescriptorPool::new(&domain, 1, 256)?;
+///     let message = pool.get().ok_or("all are out")?;
+///     message.write(0, b"hello")?;
+///     assert!(pool.get().is_none());
+///     // Send `message.entry(5)`, and poll its completion. Then:
+///     assert!(pool.put(message).is_ok());
+///     Ok(())
+/// }
+/// # let mut world = muslin_sim::World::new(0);
+/// # let host = world.host("a", |host| example(&host));
+/// # world.run()?; host.join()??;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct DescriptorPool<R> {
     region: Arc<R>,

@@ -1,6 +1,7 @@
 //! One error type for each kind of operation.
 
 use std::fmt;
+use std::time::Duration;
 
 use crate::backend::Failure;
 use crate::{CompletionStatus, Errno, QueuePairNumber};
@@ -100,6 +101,24 @@ impl From<ListDevicesError> for OpenDeviceError {
 }
 
 /// An object could not be destroyed. It still works, and [`Self::into_inner`] hands it back.
+///
+/// ```
+/// use muslin::prelude::*;
+/// use muslin::{Access, ErrorKind};
+///
+/// fn example<B: Backend>(host: &B) -> Result<(), Box<dyn std::error::Error>> {
+///     let domain = host.open_default_device()?.create_protection_domain()?;
+///     let region = domain.register(8, Access::empty())?;
+///     let error = domain.destroy().unwrap_err();
+///     assert_eq!(error.kind(), ErrorKind::Busy);
+///     region.deregister()?;
+///     Ok(error.into_inner().destroy()?)
+/// }
+/// # let mut world = muslin_sim::World::new(0);
+/// # let host = world.host("a", |host| example(&host));
+/// # world.run()?; host.join()??;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(thiserror::Error)]
 #[error("{}", failure.message)]
 pub struct DestroyError<T> {
@@ -167,6 +186,21 @@ pub struct CompletionError {
     pub queue_pair: QueuePairNumber,
     /// The device's own code for the failure.
     pub vendor_error: u32,
+}
+
+/// Why [`CompletionQueue::poll_result`](crate::CompletionQueue::poll_result) has no success to give.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum WaitError {
+    /// The next completion reports a failure.
+    #[error(transparent)]
+    Failed(#[from] CompletionError),
+    /// Nothing completed in this time. Outstanding requests still own their memory.
+    #[error("no completion came within {0:?}")]
+    TimedOut(Duration),
+    /// The queue could not be polled.
+    #[error(transparent)]
+    Poll(#[from] PollError),
 }
 
 /// The CPU was asked to touch bytes that a region or descriptor does not have.

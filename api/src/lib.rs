@@ -17,11 +17,12 @@
 //! ) -> Result<(), Box<dyn Error>> {
 //!     source.write(0, b"hello")?;
 //!     queue_pair.post_send(&SendRequest::write(source.entry(0, 5), target).signaled())?;
-//!     let completion = completions.poll_timeout(host, Duration::from_secs(1))?;
-//!     completion.ok_or("no completion within a second")?.result()?;
+//!     completions.poll_result(host, Duration::from_secs(1))?;
 //!     Ok(())
 //! }
 //! ```
+//!
+//! `muslin_protocols::connect` has a whole program, from opening a device to the completion.
 //!
 //! Safe code cannot cause undefined behaviour on either back end. Every other mistake (a stale
 //! key, a wrong state, a missing fence) stays expressible, because testing them is the point.
@@ -53,6 +54,19 @@ pub use verbs::*;
 ///
 /// Generic code takes one type parameter, `host: &B`, and names the rest through it, as in
 /// `B::QueuePair`. Every object keeps its parents alive, so they can be dropped in any order.
+///
+/// Only muslin's own back ends implement this trait, [`Host`], and the traits of their objects:
+///
+/// ```compile_fail,E0277
+/// #[derive(Clone)]
+/// struct Mine;
+///
+/// impl muslin::Sender<u8> for Mine {
+///     fn send(&self, _: u8) -> Result<(), std::sync::mpsc::SendError<u8>> {
+///         Ok(())
+///     }
+/// }
+/// ```
 pub trait Backend: Host {
     /// A device that has not been opened.
     type Device: Device<Self>;

@@ -7,7 +7,7 @@ use muslin::{
     Access, CompletionQueueOptions, Notify, QueuePairCapabilities, QueuePairOptions, RemoteAddress,
     Sge,
 };
-use muslin_protocols::{ConnectOptions, Endpoint};
+use muslin_protocols::{ConnectOptions, LocalEnd};
 use muslin_real::{
     RealCompletionChannel, RealCompletionQueue, RealHost, RealMemoryRegion, RealQueuePair,
 };
@@ -49,7 +49,7 @@ impl Rig {
             max_inline_data: INLINE.len() as u32,
         });
         let queue_pair = domain.create_queue_pair(&options).unwrap();
-        let end = Endpoint::new(&host, &context, &queue_pair, &ConnectOptions::default()).unwrap();
+        let end = LocalEnd::new(&host, &context, &queue_pair, &ConnectOptions::default()).unwrap();
         let plan = end.plan(&end.to_bytes()).unwrap();
         for step in [end.init(), plan.ready_to_receive, plan.ready_to_send] {
             queue_pair.modify(&step).unwrap();

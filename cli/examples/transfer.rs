@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use muslin::prelude::*;
-use muslin::{Access, Completion, QueuePairOptions, ReceiveRequest, RemoteAddress, SendRequest};
+use muslin::{Access, QueuePairOptions, ReceiveRequest, RemoteAddress, SendRequest};
 use muslin_protocols::{ConnectOptions, connect};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -36,7 +36,7 @@ fn send<B: Backend>(host: &B, address: &str) -> Outcome {
         SendRequest::write_with_immediate(outgoing, target, seed),
         SendRequest::read(returning, target).signaled(),
     ])?;
-    link.next_completion(host)?;
+    link.completions.poll_result(host, PATIENCE)?;
     link.peer.send(b"done")?;
 
     if region.read_to_vec(LENGTH, LENGTH)? != pattern(seed) {
@@ -56,7 +56,8 @@ fn receive<B: Backend>(host: &B, address: &str) -> Outcome {
     link.queue_pair.post_receive(&ReceiveRequest::scatter(&[]))?;
     link.peer.send(&region.remote(0).to_bytes())?;
 
-    let seed = link.next_completion(host)?.immediate().ok_or("the peer sent no immediate")?;
+    let completion = link.completions.poll_result(host, PATIENCE)?;
+    let seed = completion.immediate().ok_or("the peer sent no immediate")?;
     if region.read_to_vec(0, LENGTH)? != pattern(seed) {
         return Err("what arrived differs from what was announced".into());
     }
@@ -82,11 +83,6 @@ impl<B: Backend> Link<B> {
             domain.create_queue_pair(&QueuePairOptions::new(&completions, &completions))?;
         connect(host, context, &queue_pair, &peer, &ConnectOptions::default())?;
         Ok(Self { peer, domain, completions, queue_pair })
-    }
-
-    fn next_completion(&self, host: &B) -> Outcome<Completion> {
-        let completion = self.completions.poll_timeout(host, PATIENCE)?;
-        Ok(completion.ok_or("no completion came in time")?.result()?)
     }
 }
 

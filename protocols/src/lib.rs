@@ -4,7 +4,7 @@ pub mod collective;
 mod connect;
 pub mod gpu;
 
-pub use connect::{ConnectError, ConnectOptions, Endpoint, PeerAddress, Plan, activate, connect};
+pub use connect::{ConnectError, ConnectOptions, LocalEnd, PeerAddress, Plan, activate, connect};
 
 /// For data that no API call is made under, and whose lock orders nothing for the simulator's
 /// checker.

@@ -6,6 +6,26 @@ use std::sync::Arc;
 use crate::host::Shared;
 
 /// A restartable host's disk: values by name, each durable once it has been put.
+///
+/// ```
+/// use muslin::Host;
+/// use muslin_sim::{Outage, World};
+/// use std::time::Duration;
+///
+/// const SECOND: Duration = Duration::from_secs(1);
+///
+/// let mut world = World::new(0);
+/// let host = world.restartable_host("a", |host, store| {
+///     let found = store.get("note");
+///     store.put("note", "from an earlier life");
+///     host.sleep(10 * SECOND);
+///     found
+/// });
+/// world.inject(Outage::crash("a").at(SECOND).lasting(SECOND));
+/// world.run()?;
+/// assert_eq!(host.join()?, Some("from an earlier life".into()));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Store {
     values: Arc<Shared<BTreeMap<String, Vec<u8>>>>,

@@ -44,7 +44,7 @@ fn client<B: Backend>(host: &B, server: &str, length: usize) -> Result<Vec<u8>> 
     let source = RemoteAddress::from_bytes(&peer.receive()?).ok_or("not an address")?;
     link.queue_pair
         .post_send(&SendRequest::read(link.region.entry(0, length), source).signaled())?;
-    link.completions.poll_timeout(host, PATIENCE)?.ok_or("no completion")?.result()?;
+    link.completions.poll_result(host, PATIENCE)?;
     peer.send(b"done")?;
     Ok(link.region.read_to_vec(0, length)?)
 }

@@ -29,6 +29,10 @@ pub use transition::{AttributeMask, TransitionFault, check_transition};
 
 use crate::{Access, RangeError};
 
+/// Keeps a trait for muslin's own back ends to implement, so that it can gain items.
+#[diagnostic::on_unimplemented(message = "only muslin's own back ends can implement this trait")]
+pub trait Sealed {}
+
 /// The flags that a queue pair keeps. mlx5 drops the rest, and Soft-RoCE stores or refuses them.
 pub const QUEUE_PAIR_ACCESS: Access = Access::FULL.difference(Access::LOCAL_WRITE);
 

@@ -6,7 +6,7 @@ mod sync;
 use std::io;
 use std::time::Duration;
 
-use crate::backend::Simulator;
+use crate::backend::{Sealed, Simulator};
 use crate::log::Log;
 
 pub use network::{Connection, Listener, MESSAGE_LENGTH_MAX};
@@ -19,7 +19,27 @@ pub use sync::{Condvar, JoinHandle, Mutex, MutexGuard, Receiver, Sender};
 ///
 /// Wherever a call takes a timeout, [`Duration::MAX`] waits for ever and [`Duration::ZERO`]
 /// only looks. A clone is another handle to the same host.
-pub trait Host: Clone + Send + Sync + 'static {
+///
+/// ```
+/// use muslin::prelude::*;
+/// use std::time::Duration;
+///
+/// fn example<B: Backend>(host: &B) -> Result<(), Box<dyn std::error::Error>> {
+///     let (sender, receiver) = host.channel();
+///     let sleeper = host.clone();
+///     host.spawn(move || {
+///         sleeper.sleep(Duration::from_millis(10));
+///         sender.send("awake")
+///     });
+///     assert_eq!(receiver.receive()?, "awake");
+///     Ok(())
+/// }
+/// # let mut world = muslin_sim::World::new(0);
+/// # let host = world.host("a", |host| example(&host));
+/// # world.run()?; host.join()??;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub trait Host: Sealed + Clone + Send + Sync + 'static {
     /// A running thread.
     type JoinHandle<T: Send + 'static>: JoinHandle<T>;
     /// A lock.
@@ -42,6 +62,8 @@ pub trait Host: Clone + Send + Sync + 'static {
     fn log(&self) -> &Log;
 
     /// The time on a clock that never goes back. Only differences mean anything.
+    ///
+    /// The hosts of a simulated world share one clock, so a test can order their events by it.
     #[track_caller]
     fn now(&self) -> Duration;
 

@@ -3,11 +3,13 @@
 use std::io;
 use std::time::Duration;
 
+use crate::backend::Sealed;
+
 /// The longest out-of-band message: 16 MiB.
 pub const MESSAGE_LENGTH_MAX: usize = 16 << 20;
 
 /// A port that waits for connections. Dropping it closes the port.
-pub trait Listener: Send + Sync + 'static {
+pub trait Listener: Sealed + Send + Sync + 'static {
     /// What it accepts.
     type Connection: Connection;
 
@@ -26,7 +28,7 @@ pub trait Listener: Send + Sync + 'static {
 }
 
 /// A reliable, ordered stream of whole messages. Dropping it closes it.
-pub trait Connection: Send + Sync + 'static {
+pub trait Connection: Sealed + Send + Sync + 'static {
     /// Sends one message, which may be empty.
     ///
     /// One over [`MESSAGE_LENGTH_MAX`] fails with [`io::ErrorKind::InvalidInput`].

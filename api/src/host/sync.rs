@@ -4,8 +4,10 @@ use std::ops::DerefMut;
 use std::sync::mpsc::{RecvError, RecvTimeoutError, SendError, TryRecvError};
 use std::time::Duration;
 
+use crate::backend::Sealed;
+
 /// A running thread. Dropping the handle lets the thread run on.
-pub trait JoinHandle<T>: Send + 'static {
+pub trait JoinHandle<T>: Sealed + Send + 'static {
     /// Waits for the thread to end, and gives its result or its panic.
     ///
     /// On the simulator a panic in any thread fails the whole run at once.
@@ -14,7 +16,7 @@ pub trait JoinHandle<T>: Send + 'static {
 }
 
 /// A lock that may be held across any call of this API.
-pub trait Mutex<T>: Send + Sync + 'static {
+pub trait Mutex<T>: Sealed + Send + Sync + 'static {
     /// The condition variable that works with it.
     type Condvar: Condvar;
     /// Proof that the lock is held.
@@ -28,7 +30,7 @@ pub trait Mutex<T>: Send + Sync + 'static {
 }
 
 /// A held [`Mutex`]. Dropping it unlocks.
-pub trait MutexGuard: Sized {
+pub trait MutexGuard: Sealed + Sized {
     /// The condition variable that works with it.
     type Condvar;
 
@@ -39,7 +41,7 @@ pub trait MutexGuard: Sized {
 }
 
 /// A condition variable. A wait may end with no notification, so check the condition in a loop.
-pub trait Condvar: Sized + Send + Sync + 'static {
+pub trait Condvar: Sealed + Sized + Send + Sync + 'static {
     /// Wakes one waiting thread.
     #[track_caller]
     fn notify_one(&self);
@@ -66,14 +68,14 @@ pub trait Condvar: Sized + Send + Sync + 'static {
 }
 
 /// The sending half of a channel.
-pub trait Sender<T>: Clone + Send + Sync + 'static {
+pub trait Sender<T>: Sealed + Clone + Send + Sync + 'static {
     /// Sends without blocking. Fails once the receiver is gone.
     #[track_caller]
     fn send(&self, value: T) -> Result<(), SendError<T>>;
 }
 
 /// The receiving half of a channel.
-pub trait Receiver<T>: Send + 'static {
+pub trait Receiver<T>: Sealed + Send + 'static {
     /// Waits up to `timeout` for a value.
     #[track_caller]
     fn receive_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError>;

@@ -87,6 +87,20 @@ impl Log {
     ///
     /// Meanwhile nothing is printed, unless `MUSLIN_LOG_LEVEL` or `MUSLIN_LOG_FILE` is set.
     /// Neither changes what is captured. Several captures each get their own copy.
+    ///
+    /// ```
+    /// use muslin::{Host, log::Level};
+    ///
+    /// fn example(host: &impl Host) {
+    ///     let capture = host.log().capture(Level::Info);
+    ///     muslin::log!(host, Level::Info, "kept");
+    ///     muslin::log!(host, Level::Debug, "left out");
+    ///     assert!(capture.text().ends_with("INFO  kept\n"));
+    /// }
+    /// # let mut world = muslin_sim::World::new(0);
+    /// # world.host("a", |host| example(&host));
+    /// # world.run().unwrap();
+    /// ```
     pub fn capture(&self, level: Level) -> Capture {
         let captured = Arc::new(Captured { level, text: Mutex::default() });
         let mut captures = lock(&self.0.captures);

@@ -3,17 +3,17 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::backend::RawCompletion;
+use crate::backend::{RawCompletion, Sealed};
 use crate::table::table;
 use crate::{
     Backend, CompletionError, CompletionStatus, DestroyError, EventError, Host, PollError,
-    QueuePairNumber, RemoteKey,
+    QueuePairNumber, RemoteKey, WaitError,
 };
 
 /// Where finished requests are reported.
 ///
 /// Give it room for every request that can be outstanding: a queue that overruns is dead.
-pub trait CompletionQueue: Sized + fmt::Debug + Send + Sync + 'static {
+pub trait CompletionQueue: Sealed + Sized + fmt::Debug + Send + Sync + 'static {
     /// What events call this queue.
     fn id(&self) -> CompletionQueueId;
 
@@ -66,12 +66,66 @@ pub trait CompletionQueue: Sized + fmt::Debug + Send + Sync + 'static {
             }
         }
     }
+
+    /// As [`Self::poll_timeout`] and then [`Completion::result`]: all but a success is an error.
+    ///
+    /// ```
+    /// use muslin::prelude::*;
+    /// use muslin::{Access, CompletionStatus, QueuePairAttributes, QueuePairOptions};
+    /// use muslin::{QueuePairState, ReceiveRequest, WaitError};
+    /// use std::time::Duration;
+    ///
+    /// const SECOND: Duration = Duration::from_secs(1);
+    ///
+    /// fn example<B: Backend>(host: &B) -> Result<(), Box<dyn std::error::Error>> {
+    ///     let context = host.open_default_device()?;
+    ///     let queue = context.create_completion_queue(1)?;
+    ///     assert_eq!(queue.poll_result(host, SECOND).err(), Some(WaitError::TimedOut(SECOND)));
+    ///
+    ///     let domain = context.create_protection_domain()?;
+    ///     let queue_pair = domain.create_queue_pair(&QueuePairOptions::new(&queue, &queue))?;
+    ///     let init = QueuePairAttributes::to(QueuePairState::Init).port(1).pkey_index(0);
+    ///     queue_pair.modify(&init.access(Access::empty()))?;
+    ///     queue_pair.post_receive(&ReceiveRequest::scatter(&[]))?;
+    ///     queue_pair.modify(&QueuePairAttributes::to(QueuePairState::Error))?;
+    ///     let Err(WaitError::Failed(failure)) = queue.poll_result(host, SECOND) else { panic!() };
+    ///     assert_eq!(failure.status, CompletionStatus::Flushed);
+    ///     Ok(())
+    /// }
+    /// # let mut world = muslin_sim::World::new(0);
+    /// # let host = world.host("a", |host| example(&host));
+    /// # world.run()?; host.join()??;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[track_caller]
+    fn poll_result(&self, host: &impl Host, timeout: Duration) -> Result<Completion, WaitError> {
+        Ok(self.poll_timeout(host, timeout)?.ok_or(WaitError::TimedOut(timeout))?.result()?)
+    }
 }
 
 /// Where a thread sleeps until an armed completion queue has news.
 ///
 /// The loop that loses nothing is: wait, arm again, then poll until the queue is empty.
-pub trait CompletionChannel: Sized + fmt::Debug + Send + Sync + 'static {
+///
+/// ```
+/// use muslin::prelude::*;
+/// use muslin::{Completion, Notify};
+///
+/// /// Sleeps until `queue`, the only one of `channel`, has a completion.
+/// fn next<B: Backend>(
+///     channel: &B::CompletionChannel,
+///     queue: &B::CompletionQueue,
+/// ) -> Result<Completion, Box<dyn std::error::Error>> {
+///     loop {
+///         queue.arm(Notify::Any)?;
+///         if let Some(completion) = queue.poll_one()? {
+///             return Ok(completion);
+///         }
+///         channel.wait()?;
+///     }
+/// }
+/// ```
+pub trait CompletionChannel: Sealed + Sized + fmt::Debug + Send + Sync + 'static {
     /// Waits up to `timeout` for an event, and says which queue it is for (`ibv_get_cq_event`).
     ///
     /// The event is already acknowledged, so destroying its queue never blocks.
@@ -99,6 +153,7 @@ pub struct CompletionQueueId(pub u64);
 
 /// Which completions an armed queue announces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Notify {
     /// The next one.
     Any,
@@ -111,7 +166,7 @@ pub enum Notify {
 #[non_exhaustive]
 pub struct CompletionQueueOptions<'a, B: Backend> {
     /// The least number of completions that it must hold.
-    pub size: u32,
+    pub capacity: u32,
     /// Where its events go. The channel must belong to the same context.
     pub channel: Option<&'a B::CompletionChannel>,
     /// The interrupt vector for its events.
@@ -119,9 +174,9 @@ pub struct CompletionQueueOptions<'a, B: Backend> {
 }
 
 impl<'a, B: Backend> CompletionQueueOptions<'a, B> {
-    /// Room for `size` completions, no channel, vector 0.
-    pub fn new(size: u32) -> Self {
-        Self { size, channel: None, vector: 0 }
+    /// Room for `capacity` completions, no channel, vector 0.
+    pub fn new(capacity: u32) -> Self {
+        Self { capacity, channel: None, vector: 0 }
     }
 
     /// Sends the queue's events to `channel`.

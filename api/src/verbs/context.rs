@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::ptr::NonNull;
 use std::time::Duration;
 
+use crate::backend::Sealed;
 use crate::{
     Access, AsyncEvent, Backend, Completion, CompletionQueueOptions, CreateError,
     DATAGRAM_HEADER_LENGTH, DatagramHeader, DestroyError, DeviceInfo, EventError, GidEntry, Guid,
@@ -80,10 +81,10 @@ pub trait Context<B: Backend>: DeviceInfo + Debug + Send + Sync + 'static {
     #[track_caller]
     fn create_completion_channel(&self) -> Result<B::CompletionChannel, CreateError>;
 
-    /// Makes a completion queue with room for at least `size` completions, and no channel.
+    /// Makes a completion queue with room for at least `capacity` completions, and no channel.
     #[track_caller]
-    fn create_completion_queue(&self, size: u32) -> Result<B::CompletionQueue, CreateError> {
-        self.create_completion_queue_with(&CompletionQueueOptions::new(size))
+    fn create_completion_queue(&self, capacity: u32) -> Result<B::CompletionQueue, CreateError> {
+        self.create_completion_queue_with(&CompletionQueueOptions::new(capacity))
     }
 
     /// Makes a completion queue (`ibv_create_cq`).
@@ -111,7 +112,7 @@ pub trait Context<B: Backend>: DeviceInfo + Debug + Send + Sync + 'static {
 }
 
 /// A group of regions and queue pairs. A queue pair can use only the regions of its own domain.
-pub trait ProtectionDomain<B: Backend>: Sized + Debug + Send + Sync + 'static {
+pub trait ProtectionDomain<B: Backend>: Sealed + Sized + Debug + Send + Sync + 'static {
     /// Allocates `length` zeroed bytes at the start of a page, and registers them (`ibv_reg_mr`).
     ///
     /// A length of 0 is refused.

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::net::Ipv4Addr;
 
+use crate::backend::Sealed;
 use crate::{DestroyError, Gid, GidEntry, GidType, QueuePairNumber, Route};
 
 /// The bytes in front of every datagram in its receive, which are left free if it has no header.
@@ -15,7 +16,7 @@ const UDP: u8 = 17;
 /// A [`Path`](crate::Path) that datagrams can be sent along (`ibv_ah`).
 ///
 /// Keep it until the requests that name it have completed, or they may fail.
-pub trait AddressHandle: Sized + fmt::Debug + Send + Sync + 'static {
+pub trait AddressHandle: Sealed + Sized + fmt::Debug + Send + Sync + 'static {
     /// Destroys the handle now (`ibv_destroy_ah`).
     #[track_caller]
     fn destroy(self) -> Result<(), DestroyError<Self>>;

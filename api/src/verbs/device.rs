@@ -3,12 +3,13 @@
 use std::fmt;
 use std::ops::Index;
 
+use crate::backend::Sealed;
 use crate::table::table;
 use crate::{Backend, OpenDeviceError};
 
 /// What identifies a device. A [`Device`] and the [`Context`](crate::Context) opened from it
 /// give the same answers.
-pub trait DeviceInfo {
+pub trait DeviceInfo: Sealed {
     /// The kernel's name for the device, such as `mlx5_0`. Empty if it has none.
     fn name(&self) -> &str;
 
@@ -61,6 +62,7 @@ impl<D> Index<usize> for DeviceList<D> {
     }
 }
 
+#[doc(hidden)]
 impl<D> FromIterator<D> for DeviceList<D> {
     fn from_iter<I: IntoIterator<Item = D>>(devices: I) -> Self {
         Self(devices.into_iter().collect())

@@ -16,7 +16,7 @@ pub struct AsyncEvent {
 }
 
 impl AsyncEvent {
-    /// An event with these fields.
+    /// An event with these fields, to compare with one that came.
     pub const fn new(kind: EventKind, subject: EventSubject) -> Self {
         Self { kind, subject }
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::backend::Sealed;
 use crate::{DestroyError, RangeError};
 
 /// Registered memory.
@@ -11,7 +12,29 @@ use crate::{DestroyError, RangeError};
 /// another thread sees a mix of old and new bytes.
 ///
 /// Memory that it owns is freed only after deregistration has succeeded. Otherwise it leaks.
-pub trait MemoryRegion: Sized + fmt::Debug + Send + Sync + 'static {
+///
+/// ```
+/// use muslin::prelude::*;
+/// use muslin::{Access, RemoteAddress};
+///
+/// fn example<B: Backend>(host: &B) -> Result<(), Box<dyn std::error::Error>> {
+///     let domain = host.open_default_device()?.create_protection_domain()?;
+///     let region = domain.register(4096, Access::REMOTE_READ)?;
+///     region.write(8, b"hello")?;
+///     assert_eq!(region.read_to_vec(8, 5)?, b"hello");
+///     assert!(region.write(4095, b"hello").is_err());
+///
+///     let for_the_peer = region.remote(0).to_bytes();
+///     let start = RemoteAddress::from_bytes(&for_the_peer).ok_or("not an address")?;
+///     assert_eq!(start.offset(8), region.remote(8));
+///     Ok(())
+/// }
+/// # let mut world = muslin_sim::World::new(0);
+/// # let host = world.host("a", |host| example(&host));
+/// # world.run()?; host.join()??;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub trait MemoryRegion: Sealed + Sized + fmt::Debug + Send + Sync + 'static {
     /// The address of the first byte, as work requests give it.
     fn address(&self) -> u64;
 
@@ -88,6 +111,9 @@ pub trait MemoryRegion: Sized + fmt::Debug + Send + Sync + 'static {
     }
 
     /// As [`Self::write`], for bytes that a request may be using. See [`Self::read_racy`].
+    ///
+    /// On the simulator the copy is one step, so a peer's read sees it in part only if that read
+    /// has several packets.
     #[inline]
     #[track_caller]
     fn write_racy(&self, offset: usize, bytes: &[u8]) -> Result<(), RangeError> {

@@ -146,7 +146,7 @@ pub struct GidEntry {
 }
 
 impl GidEntry {
-    /// An entry with these fields.
+    #[doc(hidden)]
     pub const fn new(index: u32, gid: Gid, gid_type: GidType) -> Self {
         Self { index, gid, gid_type }
     }

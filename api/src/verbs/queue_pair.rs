@@ -2,6 +2,7 @@
 
 use std::{fmt, slice};
 
+use crate::backend::Sealed;
 use crate::table::table;
 use crate::{
     Backend, DestroyError, ModifyError, PostError, QueryError, QueuePairAttributes, QueuePairState,
@@ -11,7 +12,7 @@ use crate::{
 /// A send queue and a receive queue: one end of a connection, or a port for datagrams.
 ///
 /// `muslin_protocols::connect` takes it from reset to ready in one call.
-pub trait QueuePair: Sized + fmt::Debug + Send + Sync + 'static {
+pub trait QueuePair: Sealed + Sized + fmt::Debug + Send + Sync + 'static {
     /// The number that a peer addresses it by.
     fn number(&self) -> QueuePairNumber;
 
@@ -94,6 +95,15 @@ impl fmt::Display for QueuePairNumber {
 }
 
 /// The sizes of a queue pair (`ibv_qp_cap`).
+///
+/// The default is 16 slots each way, one entry a request, and no inline data.
+///
+/// ```
+/// use muslin::QueuePairCapabilities;
+///
+/// let sizes = QueuePairCapabilities { max_inline_data: 64, ..Default::default() };
+/// assert_eq!((sizes.max_send_wr, sizes.max_send_sge), (16, 1));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct QueuePairCapabilities {
     /// Slots in the send queue.
@@ -108,7 +118,6 @@ pub struct QueuePairCapabilities {
     pub max_inline_data: u32,
 }
 
-/// 16 slots each way, one entry a request, and no inline data.
 impl Default for QueuePairCapabilities {
     fn default() -> Self {
         Self {

@@ -15,7 +15,9 @@ pub(crate) const ENTRIES_MAX: usize = 8;
 /// # let (entry, target) = (Sge::default(), RemoteAddress::default());
 /// let data = SendRequest::write(entry, target);
 /// let notice = SendRequest::send(Payload::Inline(b"done")).id(7).signaled();
+/// let word_alone = SendRequest::send_with_immediate(&[], 42);
 /// assert!(notice.signaled && !data.signaled);
+/// assert_eq!(word_alone.payload(), Payload::Entries(&[]));
 /// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SendRequest<'a> {
@@ -73,6 +75,7 @@ pub enum Operation {
 
 impl Operation {
     /// Whether it brings data back: a read or an atomic.
+    #[doc(hidden)]
     #[inline]
     pub const fn fetches(&self) -> bool {
         matches!(self, Self::Read(_) | Self::CompareSwap { .. } | Self::FetchAdd { .. })
@@ -105,6 +108,8 @@ impl Default for Gather<'_> {
 }
 
 /// What can be a send request's memory: one [`Sge`], a borrowed list of them, or a [`Payload`].
+///
+/// It cannot be implemented for other types.
 pub trait IntoPayload<'a> {
     #[doc(hidden)]
     fn into_gather(self) -> Gather<'a>;

@@ -2,13 +2,14 @@
 
 use std::{fmt, slice};
 
+use crate::backend::Sealed;
 use crate::{DestroyError, ModifyError, PostError, QueryError, ReceiveRequest};
 
 /// Receives that several RC or UD queue pairs take from (`ibv_srq`).
 ///
 /// Each completes on the receive completion queue of the queue pair that took it. Its keys belong
 /// to this queue's domain. Those that are left stay here when a queue pair fails.
-pub trait SharedReceiveQueue: Sized + fmt::Debug + Send + Sync + 'static {
+pub trait SharedReceiveQueue: Sealed + Sized + fmt::Debug + Send + Sync + 'static {
     /// What events call this queue.
     fn id(&self) -> SharedReceiveQueueId;
 

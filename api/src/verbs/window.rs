@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::backend::Sealed;
 use crate::table::table;
 use crate::{Access, Backend, DestroyError, MemoryRegion, PostError, RemoteAddress, RemoteKey};
 
@@ -22,7 +23,7 @@ table! {
 ///
 /// It keeps the regions that it may be bound to alive when they are dropped. An explicit
 /// deregistration of one may be refused.
-pub trait MemoryWindow<B: Backend>: Sized + fmt::Debug + Send + Sync + 'static {
+pub trait MemoryWindow<B: Backend>: Sealed + Sized + fmt::Debug + Send + Sync + 'static {
     /// Its type.
     fn window_type(&self) -> WindowType;
 

@@ -2,7 +2,7 @@
 
 use muslin::prelude::*;
 use muslin::{Access, Path, QueuePairOptions, QueuePairType};
-use muslin_protocols::{ConnectOptions, Endpoint};
+use muslin_protocols::{ConnectOptions, LocalEnd};
 
 use super::{Job, Player, Trace, Trouble, interpreter};
 use crate::DeviceChoice;
@@ -60,7 +60,7 @@ impl<B: Backend> Bench<B> {
         let options = ConnectOptions::default();
         let options = choice.gid_index.map_or(options, |index| options.gid_index(index));
         let end =
-            Endpoint::new(host, &context, &probe(QueuePairType::ReliableConnection)?, &options)?;
+            LocalEnd::new(host, &context, &probe(QueuePairType::ReliableConnection)?, &options)?;
         let path = end.plan(&end.to_bytes())?.ready_to_receive.path.expect("a plan has a path");
         let device = context.query_device()?;
         let features = Features {

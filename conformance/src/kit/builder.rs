@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use muslin::prelude::*;
 use muslin::{Access, QueuePairCapabilities, QueuePairOptions, QueuePairState, QueuePairType};
-use muslin_protocols::{ConnectOptions, Endpoint};
+use muslin_protocols::{ConnectOptions, LocalEnd};
 
 use super::{Checked, ENTRIES, End, INLINE, Rig, pattern};
 
@@ -129,7 +129,7 @@ impl<'r, B: Backend> Builder<'r, B> {
         let rig = self.rig;
         let options = self.options;
         let mut end = self.create()?;
-        let local = Endpoint::new(&rig.host, &*rig.context, &*end.queue_pair, &options)?;
+        let local = LocalEnd::new(&rig.host, &*rig.context, &*end.queue_pair, &options)?;
         rig.tell(&local.to_bytes())?;
         end.plan = local.plan(&rig.hear()?)?;
         end.swap_addresses()?;
@@ -166,7 +166,7 @@ impl<'r, B: Backend> Builder<'r, B> {
         options.shared_receives = self.shared_receives.as_deref();
         let queue_pair = domain
             .create_queue_pair(&options.capabilities(self.sizes).signal_all(self.signal_all))?;
-        let local = Endpoint::new(&rig.host, &*rig.context, &queue_pair, &self.options)?;
+        let local = LocalEnd::new(&rig.host, &*rig.context, &queue_pair, &self.options)?;
         Ok(End {
             rig,
             queue_pair: rig.keep(queue_pair),

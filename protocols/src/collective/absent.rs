@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::sync::atomic::AtomicBool;
 
 use muslin::Host;
+use muslin::backend::Sealed;
 use muslin::log::Log;
 
 use super::call::Call;
@@ -28,6 +29,8 @@ impl Context<NoLibrary> {
         Self::new(NoLibrary(host.log().clone()))
     }
 }
+
+impl Sealed for NoLibrary {}
 
 impl Library for NoLibrary {
     type Memory = HostMemory;

@@ -4,6 +4,8 @@ use super::Scalar;
 
 /// Typed and shaped elements in the host's memory: a slice, an array or a vector, and with the
 /// `ndarray` feature any array or view of that crate.
+///
+/// Implement it, and [`ArrayMut`], for a tensor type of your own.
 pub trait Array {
     /// The type of its elements.
     type Element: Scalar;

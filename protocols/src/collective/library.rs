@@ -3,13 +3,14 @@
 
 use std::sync::atomic::AtomicBool;
 
+use muslin::backend::Sealed;
 use muslin::log::Log;
 
 use super::call::Call;
 use super::{CliqueId, CollectiveError, CollectiveErrorKind, Result};
 
 /// An implementation of collectives. Only muslin's own crates implement it.
-pub trait Library: Send + Sync + 'static {
+pub trait Library: Sealed + Send + Sync + 'static {
     #[doc(hidden)]
     type Memory: Send + Sync + 'static;
     /// Dropping it leaves the clique in good order.

@@ -12,6 +12,18 @@
 //!     communicator.arrays().all_reduce_in_place(&mut values, Reduction::Average)?;
 //!     Ok(values)
 //! }
+//! # let mut launch = muslin_sim::World::new(0);
+//! # let id = launch.host("launcher", |host| CliqueId::served_by_rank_0(&host, "rank0:7471"));
+//! # launch.run()?;
+//! # let (id, mut world) = (id.join()??, muslin_sim::World::new(0));
+//! # let ranks = [0, 1, 2, 3].map(|rank| {
+//! #     world.host(format!("rank{rank}"), move |host| mean(&Context::open(&host)?, &id, rank))
+//! # });
+//! # world.run()?;
+//! # for rank in ranks {
+//! #     assert_eq!(rank.join()??, [1.5, 1.0]);
+//! # }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod absent;

@@ -4,6 +4,8 @@ use half::{bf16, f16};
 use muslin::{ElementType, Reduction};
 
 /// A Rust type that collectives compute on.
+///
+/// It cannot be implemented for other types.
 pub trait Scalar: Arithmetic + PartialOrd + std::fmt::Debug + Send + Sync {
     /// What the buffer level calls it.
     const TYPE: ElementType;

@@ -1,7 +1,7 @@
 //! Connecting two queue pairs: one call, or its steps.
 
-mod endpoint;
 mod gid;
+mod local_end;
 mod options;
 
 use std::io;
@@ -10,21 +10,56 @@ use muslin::log::Level;
 use muslin::prelude::*;
 use muslin::{ModifyError, QueryError, QueuePairState, QueuePairType};
 
-pub use endpoint::{Endpoint, PeerAddress, Plan};
+pub use local_end::{LocalEnd, PeerAddress, Plan};
 pub use options::ConnectOptions;
 
 const READY: &[u8] = b"muslin ready";
 
 /// Connects `queue_pair` to the one that the other end of `peer` passes to the same call.
 ///
-/// The two ends swap [`Endpoint`]s, and agree on a pair of GIDs that can reach each other, on the
+/// The two ends swap [`LocalEnd`]s, and agree on a pair of GIDs that can reach each other, on the
 /// smaller MTU and on read depths. The call returns once both are ready to send, so either may
 /// post at once.
 ///
 /// Both must be of one type. UD has no connection, so there the result is only [`Plan::peer`].
 ///
 /// The queue pair must be in RESET or INIT. To have receives posted before the peer can send,
-/// move it to INIT with [`Endpoint::init`] first.
+/// move it to INIT with [`LocalEnd::init`] first.
+///
+/// ```
+/// use muslin::prelude::*;
+/// use muslin::{QueuePairOptions, ReceiveRequest, SendRequest};
+/// use muslin_protocols::{ConnectOptions, connect};
+/// use std::{error::Error, time::Duration};
+///
+/// const PATIENCE: Duration = Duration::from_secs(5);
+///
+/// /// Gives the peer a word, and takes one from it.
+/// fn swap<B: Backend>(host: &B, peer: B::Connection, word: u32) -> Result<u32, Box<dyn Error>> {
+///     let context = host.open_default_device()?;
+///     let sent = context.create_completion_queue(1)?;
+///     let received = context.create_completion_queue(1)?;
+///     let domain = context.create_protection_domain()?;
+///     let queue_pair = domain.create_queue_pair(&QueuePairOptions::new(&sent, &received))?;
+///     connect(host, &context, &queue_pair, &peer, &ConnectOptions::default())?;
+///
+///     queue_pair.post_receive(&ReceiveRequest::scatter(&[]))?;
+///     queue_pair.post_send(&SendRequest::send_with_immediate(&[], word).signaled())?;
+///     sent.poll_result(host, PATIENCE)?;
+///     let answer = received.poll_result(host, PATIENCE)?;
+///     // Each queue pair must outlive the other's send.
+///     peer.send(b"done")?;
+///     peer.receive()?;
+///     Ok(answer.immediate().ok_or("no word")?)
+/// }
+///
+/// let mut world = muslin_sim::World::new(0);
+/// let a = world.host("a", |host| swap(&host, host.listen("0.0.0.0:7471")?.accept()?, 1));
+/// let b = world.host("b", |host| swap(&host, host.dial("a:7471", PATIENCE)?, 2));
+/// world.run()?;
+/// assert_eq!((a.join()??, b.join()??), (2, 1));
+/// # Ok::<(), Box<dyn Error>>(())
+/// ```
 #[track_caller]
 pub fn connect<B: Backend>(
     host: &B,
@@ -42,15 +77,47 @@ pub fn connect<B: Backend>(
 
 /// Takes a UD queue pair from RESET or INIT to RTS. It needs no peer.
 ///
-/// Send [`Endpoint::to_bytes`] of the result to any number of peers. [`Endpoint::plan`] turns
+/// Send [`LocalEnd::to_bytes`] of the result to any number of peers. [`LocalEnd::plan`] turns
 /// theirs into a [`PeerAddress`].
+///
+/// ```
+/// use muslin::prelude::*;
+/// use muslin::{Access, DATAGRAM_HEADER_LENGTH, QueuePairOptions, QueuePairType};
+/// use muslin::{ReceiveRequest, SendRequest};
+/// use muslin_protocols::{ConnectOptions, activate};
+/// use std::time::Duration;
+///
+/// /// Sends a datagram to itself.
+/// fn example<B: Backend>(host: &B) -> Result<(), Box<dyn std::error::Error>> {
+///     let context = host.open_default_device()?;
+///     let domain = context.create_protection_domain()?;
+///     let queue = context.create_completion_queue(2)?;
+///     let options = QueuePairOptions::new(&queue, &queue);
+///     let queue_pair =
+///         domain.create_queue_pair(&options.queue_pair_type(QueuePairType::UnreliableDatagram))?;
+///     let local = activate(host, &context, &queue_pair, &ConnectOptions::default())?;
+///     let inbox = domain.register(DATAGRAM_HEADER_LENGTH, Access::LOCAL_WRITE)?;
+///     queue_pair.post_receive(&ReceiveRequest::new(inbox.entry(0, inbox.length())))?;
+///
+///     let peer = local.plan(&local.to_bytes())?.peer;
+///     let handle = domain.create_address_handle(&peer.path)?;
+///     let destination = handle.destination(peer.queue_pair, peer.qkey);
+///     queue_pair.post_send(&SendRequest::send_with_immediate(&[], 7).to(destination))?;
+///     assert_eq!(queue.poll_result(host, Duration::from_secs(1))?.immediate(), Some(7));
+///     Ok(())
+/// }
+/// # let mut world = muslin_sim::World::new(0);
+/// # let host = world.host("a", |host| example(&host));
+/// # world.run()?; host.join()??;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[track_caller]
 pub fn activate<B: Backend>(
     host: &B,
     context: &B::Context,
     queue_pair: &B::QueuePair,
     options: &ConnectOptions,
-) -> Result<Endpoint, ConnectError> {
+) -> Result<LocalEnd, ConnectError> {
     let (found, needed) = (queue_pair.queue_pair_type(), QueuePairType::UnreliableDatagram);
     if found != needed {
         return Err(ConnectError::WrongType { found, needed });
@@ -68,8 +135,8 @@ fn initialize<B: Backend>(
     context: &B::Context,
     queue_pair: &B::QueuePair,
     options: &ConnectOptions,
-) -> Result<Endpoint, ConnectError> {
-    let local = Endpoint::new(host, context, queue_pair, options)?;
+) -> Result<LocalEnd, ConnectError> {
+    let local = LocalEnd::new(host, context, queue_pair, options)?;
     match queue_pair.state()? {
         QueuePairState::Reset | QueuePairState::Init => queue_pair.modify(&local.init())?,
         state => return Err(ConnectError::WrongState(state)),

@@ -24,6 +24,22 @@
 //!     })?;
 //!     Ok(kernel.join()?.into_iter().collect::<Result<(), _>>()?)
 //! }
+//! #
+//! # fn receive<B: Backend>(host: &B, peer: &B::Connection) -> Result<u64, Box<dyn Error>> {
+//! #     let gpu = Gpu::open(host)?;
+//! #     let _endpoint = gpu.connect(Transport::Rc, peer)?;
+//! #     let data = gpu.allocate(4096 + 8)?;
+//! #     peer.send(&data.share().to_bytes())?;
+//! #     assert!(peer.receive().is_err(), "the sender closes when it is done");
+//! #     Ok(data.counter_read(4096)?)
+//! # }
+//! # let mut world = muslin_sim::World::new(0);
+//! # let a = world.host("a", |host| receive(&host, &host.listen("0.0.0.0:1")?.accept()?));
+//! # let b = world.host("b", |host| send(&host, &host.dial("a:1", std::time::Duration::MAX)?));
+//! # world.run()?;
+//! # b.join()??;
+//! # assert_eq!(a.join()??, 1);
+//! # Ok::<(), Box<dyn Error>>(())
 //! ```
 
 mod addressed;

@@ -14,6 +14,8 @@ use super::gpu::logged;
 const NAP: Duration = Duration::from_micros(50);
 
 /// What a kernel takes by value: a number, or the header's type of the same name.
+///
+/// Implement it to pass a struct of your own.
 pub trait Argument {
     /// The value as the kernel sees it. Pass these bytes if you launch kernels by other means, or
     /// write them into a buffer to make an array.

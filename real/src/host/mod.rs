@@ -11,13 +11,13 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{io, process};
 
 use muslin::Host;
-use muslin::backend::{Origin, Stamp, network_failure};
+use muslin::backend::{Origin, Sealed, Stamp, network_failure};
 use muslin::log::Log;
 
 use connection::RealConnection;
 use network::RealListener;
 pub(crate) use sync::lock;
-use sync::{RealCondvar, RealJoinHandle, RealMutex, RealReceiver, RealSender};
+use sync::{RealCondvar, RealJoinHandle, RealMutex, RealMutexGuard, RealReceiver, RealSender};
 
 static NAME: LazyLock<String> =
     LazyLock::new(|| gethostname::gethostname().to_string_lossy().split('.').take(1).collect());
@@ -41,6 +41,16 @@ impl Default for RealHost {
         Self::new()
     }
 }
+
+impl Sealed for RealHost {}
+impl<T> Sealed for RealJoinHandle<T> {}
+impl<T> Sealed for RealMutex<T> {}
+impl<T> Sealed for RealMutexGuard<'_, T> {}
+impl Sealed for RealCondvar {}
+impl<T> Sealed for RealSender<T> {}
+impl<T> Sealed for RealReceiver<T> {}
+impl Sealed for RealListener {}
+impl Sealed for RealConnection {}
 
 impl Host for RealHost {
     type JoinHandle<T: Send + 'static> = RealJoinHandle<T>;

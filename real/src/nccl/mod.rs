@@ -25,6 +25,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use muslin::backend::Sealed;
 use muslin::log::Log;
 use muslin::{Host, Status};
 use muslin_protocols::collective::backend::{Call, Joining, Operands};
@@ -108,6 +109,8 @@ mod sealed {
     pub struct DeviceMemory(pub(super) super::Memory);
 }
 use sealed::DeviceMemory;
+
+impl Sealed for Nccl {}
 
 impl Library for Nccl {
     type Memory = DeviceMemory;

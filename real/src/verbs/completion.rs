@@ -64,12 +64,13 @@ impl RealCompletionQueue {
         options: &CompletionQueueOptions<'_, RealHost>,
     ) -> Result<Self, Failure> {
         let reporter = &device.reporter;
-        let call = Call::CreateCompletionQueue { size: options.size, vector: options.vector };
+        let call = Call::CreateCompletionQueue { size: options.capacity, vector: options.vector };
         let channel = options.channel.map(|channel| Arc::clone(&channel.raw));
         if channel.as_ref().is_some_and(|channel| !Arc::ptr_eq(channel.device(), device)) {
             return Err(reporter.mixed_contexts(call));
         }
-        let (Ok(size), Ok(vector)) = (options.size.try_into(), options.vector.try_into()) else {
+        let (Ok(size), Ok(vector)) = (options.capacity.try_into(), options.vector.try_into())
+        else {
             return Err(reporter.failed(call, Errno::EINVAL));
         };
         let raw_channel = channel.as_ref().map_or(ptr::null_mut(), |channel| channel.as_ptr());

@@ -24,6 +24,7 @@ mod request;
 mod shared_receives;
 mod window;
 
+use muslin::backend::Sealed;
 use muslin::{Backend, DeviceList, Host, ListDevicesError};
 
 use crate::RealHost;
@@ -37,6 +38,17 @@ pub use memory::RealMemoryRegion;
 pub use queue_pair::RealQueuePair;
 pub use shared_receives::RealSharedReceiveQueue;
 pub use window::RealMemoryWindow;
+
+impl Sealed for RealDevice {}
+impl Sealed for RealContext {}
+impl Sealed for RealProtectionDomain {}
+impl Sealed for RealMemoryRegion {}
+impl Sealed for RealCompletionQueue {}
+impl Sealed for RealCompletionChannel {}
+impl Sealed for RealQueuePair {}
+impl Sealed for RealSharedReceiveQueue {}
+impl Sealed for RealAddressHandle {}
+impl Sealed for RealMemoryWindow {}
 
 impl Backend for RealHost {
     type Device = RealDevice;

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use muslin::prelude::*;
 use muslin::{Access, Completion, CompletionQueueOptions, QueuePairCapabilities, QueuePairOptions};
-use muslin_protocols::{ConnectOptions, Endpoint};
+use muslin_protocols::{ConnectOptions, LocalEnd};
 use muslin_real::{
     RealCompletionChannel, RealCompletionQueue, RealContext, RealHost, RealMemoryRegion,
     RealProtectionDomain, RealQueuePair,
@@ -63,7 +63,7 @@ impl Loopback {
 }
 
 fn connect_to_itself(host: &RealHost, context: &RealContext, queue_pair: &RealQueuePair) {
-    let end = Endpoint::new(host, context, queue_pair, &ConnectOptions::default()).unwrap();
+    let end = LocalEnd::new(host, context, queue_pair, &ConnectOptions::default()).unwrap();
     let plan = end.plan(&end.to_bytes()).unwrap();
     for step in [end.init(), plan.ready_to_receive, plan.ready_to_send] {
         queue_pair.modify(&step).unwrap();

@@ -15,7 +15,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use muslin::Host;
-use muslin::backend::Simulator;
+use muslin::backend::{Sealed, Simulator};
 use muslin::log::Log;
 use muslin_fabric::NicId;
 
@@ -49,6 +49,16 @@ impl SimHost {
         self.nic
     }
 }
+
+impl Sealed for SimHost {}
+impl<T> Sealed for thread::JoinHandle<T> {}
+impl<T> Sealed for mutex::Mutex<T> {}
+impl<T> Sealed for mutex::MutexGuard<'_, T> {}
+impl Sealed for condvar::Condvar {}
+impl<T> Sealed for channel::Sender<T> {}
+impl<T> Sealed for channel::Receiver<T> {}
+impl Sealed for socket::Listener {}
+impl Sealed for socket::Connection {}
 
 impl Host for SimHost {
     type JoinHandle<T: Send + 'static> = thread::JoinHandle<T>;

@@ -37,7 +37,7 @@ impl CompletionQueue {
         device: &Arc<Opened>,
         options: &CompletionQueueOptions<'_, SimHost>,
     ) -> Result<Self, CreateError> {
-        let (size, vector) = (options.size, options.vector);
+        let (size, vector) = (options.capacity, options.vector);
         let call = Call::CreateCompletionQueue { size, vector };
         let channel = options.channel.map(|channel| Arc::clone(&channel.0));
         if channel.as_ref().is_some_and(|channel| !Arc::ptr_eq(&channel.device, device)) {

@@ -16,12 +16,23 @@ mod window;
 use std::fmt;
 use std::sync::Arc;
 
-use muslin::backend::{Call, Failure, Object, Reporter};
+use muslin::backend::{Call, Failure, Object, Reporter, Sealed};
 use muslin::{Backend, DeviceList, Errno, Host, ListDevicesError};
 use muslin_fabric::{ContextId, Fabric, NicId};
 
 use crate::SimHost;
 use crate::runtime::{State, WorldId};
+
+impl Sealed for device::Device {}
+impl Sealed for context::Context {}
+impl Sealed for domain::ProtectionDomain {}
+impl Sealed for memory::MemoryRegion {}
+impl Sealed for completion::CompletionQueue {}
+impl Sealed for channel::CompletionChannel {}
+impl Sealed for queue_pair::QueuePair {}
+impl Sealed for shared_receives::SharedReceiveQueue {}
+impl Sealed for address_handle::AddressHandle {}
+impl Sealed for window::MemoryWindow {}
 
 impl Backend for SimHost {
     type Device = device::Device;

@@ -2,7 +2,7 @@
 
 use muslin::prelude::*;
 use muslin::{EventKind, Mtu, QueuePairState};
-use muslin_protocols::{ConnectOptions, Endpoint, Plan};
+use muslin_protocols::{ConnectOptions, LocalEnd, Plan};
 use muslin_sim::Rule::{MtuMismatch, PeerNotReady};
 
 use crate::end::{DEPTH, End, FLAG, Link, Outcome, SPARE};
@@ -11,7 +11,7 @@ use crate::scene::scene;
 /// Connects as far as INIT.
 fn plan(end: &End, link: &Link) -> Outcome<Plan> {
     let options = ConnectOptions::default();
-    let local = Endpoint::new(&end.host, &end.context, &link.queue_pair, &options)?;
+    let local = LocalEnd::new(&end.host, &end.context, &link.queue_pair, &options)?;
     link.queue_pair.modify(&local.init())?;
     end.peer.send(&local.to_bytes())?;
     Ok(local.plan(&end.peer.receive()?)?)
@@ -60,7 +60,7 @@ fn the_ends_may_move_to_another_mtu_one_after_the_other() {
                     end.hear()?;
                 }
                 let options = ConnectOptions::default();
-                let local = Endpoint::new(&end.host, &end.context, &link.queue_pair, &options)?;
+                let local = LocalEnd::new(&end.host, &end.context, &link.queue_pair, &options)?;
                 link.move_to(QueuePairState::Reset)?;
                 link.queue_pair.modify(&local.init())?;
                 plan.ready_to_receive.path_mtu = Some(mtu);
@@ -170,7 +170,7 @@ fn a_peer_that_is_still_in_its_old_connection_is_not_ready() {
         },
         |b, _| {
             b.move_to(QueuePairState::Error)?;
-            let local = Endpoint::new(&b.host, &b.context, &b.queue_pair, &Default::default())?;
+            let local = LocalEnd::new(&b.host, &b.context, &b.queue_pair, &Default::default())?;
             b.peer.send(&local.to_bytes())?;
             let plan = local.plan(&b.peer.receive()?)?;
             b.dawdle();

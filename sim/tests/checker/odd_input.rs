@@ -2,14 +2,14 @@
 
 use muslin::prelude::*;
 use muslin::{Access, LocalKey, ReceiveRequest, RemoteAddress, RemoteKey, SendRequest, Sge};
-use muslin_protocols::Endpoint;
+use muslin_protocols::LocalEnd;
 use muslin_sim::Rule::ReadTooEarly;
 
 use crate::end::{DATA, DEPTH, End, Link, Outcome};
 use crate::scene::{idle, scene};
 
 pub(crate) fn connect_to_itself(end: &End, link: &Link) -> Outcome {
-    let local = Endpoint::new(&end.host, &end.context, &link.queue_pair, &Default::default())?;
+    let local = LocalEnd::new(&end.host, &end.context, &link.queue_pair, &Default::default())?;
     let plan = local.plan(&local.to_bytes())?;
     for step in [local.init(), plan.ready_to_receive, plan.ready_to_send] {
         link.queue_pair.modify(&step)?;

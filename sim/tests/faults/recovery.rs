@@ -35,7 +35,7 @@ fn open(host: &SimHost, peer: <SimHost as Host>::Connection) -> Outcome<End> {
 }
 
 fn complete(end: &End) -> Outcome<()> {
-    end.completions.poll_timeout(&end.host, PATIENCE)?.ok_or("no completion")?.result()?;
+    end.completions.poll_result(&end.host, PATIENCE)?;
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use muslin::log::Level;
 use muslin::{
     Access, CompletionQueueOptions, QueuePairAttributes, QueuePairCapabilities, QueuePairOptions,
 };
-use muslin_protocols::{Endpoint, connect};
+use muslin_protocols::{LocalEnd, connect};
 
 use crate::kit::*;
 
@@ -27,7 +27,7 @@ pub(super) fn successful_calls_are_logged_at_debug<B: Backend>(rig: &Rig<B>) -> 
     let channel = context.create_completion_channel()?;
     let queue = context.create_completion_queue(32)?;
     let queue_pair = domain.create_queue_pair(&QueuePairOptions::new(&queue, &queue))?;
-    let endpoint = Endpoint::new(&rig.host, &context, &queue_pair, &rig.options())?;
+    let endpoint = LocalEnd::new(&rig.host, &context, &queue_pair, &rig.options())?;
     let plan = endpoint.plan(&endpoint.to_bytes())?;
     queue_pair.modify(&endpoint.init())?;
     queue_pair.modify(&plan.ready_to_receive)?;

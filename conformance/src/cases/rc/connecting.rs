@@ -4,7 +4,7 @@ use std::io;
 
 use muslin::QueuePairState::{Init, ReadyToSend, Reset};
 use muslin::{Mtu, SendRequest};
-use muslin_protocols::{ConnectError, ConnectOptions, Endpoint, connect};
+use muslin_protocols::{ConnectError, ConnectOptions, LocalEnd, connect};
 
 use crate::kit::*;
 
@@ -138,7 +138,7 @@ fn queue_pairs_of_one_device_can_be_peers<B: Backend>(case: Draft<B>) -> Case<B>
     case.citing(source::UNIT_TEST).alone(|rig| {
         let (mut a, mut b) = (rig.build().in_state(Reset)?, rig.build().in_state(Reset)?);
         let describe = |end: &End<'_, B>| {
-            Endpoint::new(&rig.host, &*rig.context, &*end.queue_pair, &rig.options())
+            LocalEnd::new(&rig.host, &*rig.context, &*end.queue_pair, &rig.options())
         };
         let (of_a, of_b) = (describe(&a)?, describe(&b)?);
         (a.plan, b.plan) = (of_a.plan(&of_b.to_bytes())?, of_b.plan(&of_a.to_bytes())?);

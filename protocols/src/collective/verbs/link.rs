@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Nic, device};
 use crate::collective::{CollectiveError, CollectiveErrorKind as Kind, Result};
-use crate::{ConnectError, Endpoint, connect};
+use crate::{ConnectError, LocalEnd, connect};
 
 const SLOTS: usize = 4;
 /// Slots go back this many at a time.
@@ -137,7 +137,7 @@ impl<B: Backend> Link<B> {
             }
             _ => device(error),
         };
-        let local = Endpoint::new(&nic.host, &nic.context, &self.queue_pair, &options);
+        let local = LocalEnd::new(&nic.host, &nic.context, &self.queue_pair, &options);
         self.queue_pair.modify(&local.map_err(blame)?.init()).map_err(device)?;
         self.queue_pair.post_receive_chain(&[self.receive(); DEPTH]).map_err(device)?;
 

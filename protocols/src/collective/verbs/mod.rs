@@ -21,6 +21,7 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use muslin::backend::Sealed;
 use muslin::log::Log;
 use muslin::prelude::*;
 
@@ -67,6 +68,8 @@ impl CliqueId {
         Ticket::new(host, address.to_owned(), true)?.to_id()
     }
 }
+
+impl<B: Backend> Sealed for Verbs<B> {}
 
 impl<B: Backend> Library for Verbs<B> {
     type Memory = HostMemory;

@@ -21,7 +21,7 @@ fn server<B: Backend>(host: &B, variant: Variant, configuration: &[u8]) -> Resul
     let source = link.domain.register(configuration.len(), Access::empty())?;
     source.write(0, configuration)?;
 
-    let (local, target) = (link.endpoint()?, link.shared_region()?);
+    let (local, target) = (link.local_end()?, link.shared_region()?);
     let plan = local.plan(&link.peer.receive()?)?;
     link.queue_pair.modify(&plan.ready_to_receive)?;
     link.queue_pair.modify(&plan.ready_to_send)?;
@@ -40,7 +40,7 @@ fn client<B: Backend>(host: &B, variant: Variant, received: &mut Vec<Vec<u8>>) -
     let region = link.domain.register(CONFIGURATION_MAX, Access::FULL)?;
     link.expect_words(1)?;
 
-    let local = link.endpoint()?;
+    let local = link.local_end()?;
     link.share(&region)?;
     link.peer.send(&local.to_bytes())?;
     let plan = local.plan(&link.peer.receive()?)?;

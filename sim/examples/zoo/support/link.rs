@@ -7,7 +7,7 @@ use muslin::{
     Completion, Payload, QueuePairAttributes, QueuePairCapabilities, QueuePairOptions,
     QueuePairState, ReceiveRequest, RemoteAddress, SendRequest,
 };
-use muslin_protocols::{ConnectOptions, Endpoint, connect};
+use muslin_protocols::{ConnectOptions, LocalEnd, connect};
 
 use super::{PATIENCE, Result, silence};
 
@@ -36,13 +36,13 @@ impl<B: Backend> Link<B> {
         let options = QueuePairOptions::new(&sends, &receives).capabilities(sizes);
         let queue_pair = domain.create_queue_pair(&options)?;
         let link = Self { queue_pair, sends, receives, domain, context, peer, host: host.clone() };
-        link.queue_pair.modify(&link.endpoint()?.init())?;
+        link.queue_pair.modify(&link.local_end()?.init())?;
         Ok(link)
     }
 
     #[track_caller]
-    pub(crate) fn endpoint(&self) -> Result<Endpoint> {
-        Ok(Endpoint::new(&self.host, &self.context, &self.queue_pair, &ConnectOptions::default())?)
+    pub(crate) fn local_end(&self) -> Result<LocalEnd> {
+        Ok(LocalEnd::new(&self.host, &self.context, &self.queue_pair, &ConnectOptions::default())?)
     }
 
     #[track_caller]
@@ -56,7 +56,7 @@ impl<B: Backend> Link<B> {
     #[track_caller]
     pub(crate) fn reset(&self) -> Result<()> {
         self.queue_pair.modify(&QueuePairAttributes::to(QueuePairState::Reset))?;
-        Ok(self.queue_pair.modify(&self.endpoint()?.init())?)
+        Ok(self.queue_pair.modify(&self.local_end()?.init())?)
     }
 
     /// Tells the peer where `region` is. The peer calls [`Self::shared_region`].

@@ -28,7 +28,7 @@ fn greeting(kind: QueuePairType) -> &'static [u8] {
 ///
 /// ```
 /// use muslin::prelude::*;
-/// use muslin_protocols::{ConnectError, ConnectOptions, Endpoint};
+/// use muslin_protocols::{ConnectError, ConnectOptions, LocalEnd};
 ///
 /// fn steps<B: Backend>(
 ///     host: &B,
@@ -36,7 +36,7 @@ fn greeting(kind: QueuePairType) -> &'static [u8] {
 ///     queue_pair: &B::QueuePair,
 ///     peer: &B::Connection,
 /// ) -> Result<(), ConnectError> {
-///     let local = Endpoint::new(host, context, queue_pair, &ConnectOptions::default())?;
+///     let local = LocalEnd::new(host, context, queue_pair, &ConnectOptions::default())?;
 ///     queue_pair.modify(&local.init())?;
 ///     peer.send(&local.to_bytes())?;
 ///     let plan = local.plan(&peer.receive()?)?;
@@ -46,7 +46,7 @@ fn greeting(kind: QueuePairType) -> &'static [u8] {
 /// }
 /// ```
 #[derive(Clone, Debug)]
-pub struct Endpoint {
+pub struct LocalEnd {
     kind: QueuePairType,
     port: u8,
     options: ConnectOptions,
@@ -94,7 +94,7 @@ pub struct PeerAddress {
     pub qkey: u32,
 }
 
-impl Endpoint {
+impl LocalEnd {
     /// Picks a port, and finds out what the peer must know. The queue pair is not changed.
     #[track_caller]
     pub fn new<B: Backend>(
@@ -213,7 +213,7 @@ impl Endpoint {
     }
 }
 
-/// Undoes [`Endpoint::to_bytes`].
+/// Undoes [`LocalEnd::to_bytes`].
 fn parse(bytes: &[u8]) -> Option<(QueuePairType, Offer, u32)> {
     let (kind, rest) = [ReliableConnection, UnreliableConnection, UnreliableDatagram]
         .into_iter()
