@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use turmoil::net::UdpSocket;
 
-use crate::MESSAGE;
+use muslin_benches::MESSAGE;
 
-pub(crate) fn run(rounds: u64) -> Duration {
+pub(crate) fn exchange(rounds: u64) -> Duration {
     let tick = Duration::from_millis(1);
     let mut sim = turmoil::Builder::new()
         .simulation_duration(Duration::MAX)

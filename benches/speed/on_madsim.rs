@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use madsim::net::UdpSocket;
 use madsim::runtime::Runtime;
 
-use crate::MESSAGE;
+use muslin_benches::MESSAGE;
 
-pub(crate) fn run(rounds: u64) -> Duration {
+pub(crate) fn exchange(rounds: u64) -> Duration {
     let runtime = Runtime::new();
     let [server, client] = [1, 2].map(|host| SocketAddr::from(([10, 0, 0, host], 1)));
     runtime.create_node().ip(server.ip()).build().spawn(async move {

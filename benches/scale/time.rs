@@ -1,0 +1,98 @@
+//! Ratios of real time, each between two runs in one process.
+
+use std::cell::Cell;
+use std::num::NonZero;
+use std::rc::Rc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use muslin::prelude::*;
+use muslin_benches::{MESSAGE, add_pair};
+use muslin_sim::{Check, Faults, World};
+
+use crate::Figure;
+
+const TURNS: usize = 7;
+const ROUND_TRIPS: u64 = 1 << 19;
+
+/// Runs the two in turn, and compares the best time of each, which noise can only lengthen.
+fn compare(
+    what: &str,
+    at_most: f64,
+    [one, other]: [&dyn Fn() -> Duration; 2],
+) -> Figure {
+    let (ones, others): (Vec<_>, Vec<_>) = (0..TURNS).map(|_| (one(), other())).unzip();
+    let [one, other] = [ones, others].map(|times| times.into_iter().min().unwrap());
+    let what = format!("{what} ({one:.1?} and {other:.1?})");
+    Figure { what, value: one.div_duration_f64(other), at_most }
+}
+
+pub(crate) fn many_hosts() -> Vec<Figure> {
+    let figure = |(checked, words)| {
+        let what = format!("a round trip among 1,024 hosts, over one among 16, checker {words}");
+        compare(&what, 2.0, [&|| round_trip_among(1024, checked), &|| round_trip_among(16, checked)])
+    };
+    [(false, "off"), (true, "on")].map(figure).into()
+}
+
+/// All pairs play at once. Only the middle half is timed, when none is connecting or has left.
+fn round_trip_among(hosts: u64, checked: bool) -> Duration {
+    let mut world = World::new(1);
+    if !checked {
+        world.disable_checker();
+    }
+    let (begun, marks) = (Rc::new(Cell::new(0)), Rc::new([const { Cell::new(None) }; 2]));
+    for pair in 0..hosts / 2 {
+        let (begun, marks) = (Rc::clone(&begun), Rc::clone(&marks));
+        add_pair(&mut world, &format!("server{pair}"), 2 * MESSAGE.len(), move |end| {
+            end.ping_pong(ROUND_TRIPS / (hosts / 2), |_| {
+                // Both ends count, so this goes up to twice the round trips.
+                let count = begun.replace(begun.get() + 1);
+                if count % ROUND_TRIPS == ROUND_TRIPS / 2 {
+                    marks[(count / ROUND_TRIPS) as usize].set(Some(Instant::now()));
+                }
+            })
+        });
+    }
+    world.run().unwrap();
+    (marks[1].get().unwrap() - marks[0].get().unwrap()) / (ROUND_TRIPS / 2) as u32
+}
+
+pub(crate) fn long_wait() -> Vec<Figure> {
+    let what = "a sleep and a poll that time out after an hour, over a second";
+    vec![compare(what, 1.2, [&|| waits_of(3600), &|| waits_of(1)])]
+}
+
+fn waits_of(seconds: u64) -> Duration {
+    const WAITS: u32 = 100_000;
+    let (mut world, wait) = (World::new(1), Duration::from_secs(seconds));
+    world.set_horizon(Duration::MAX);
+    add_pair(&mut world, "server", 8, move |end| {
+        for _ in 0..WAITS {
+            end.host.sleep(wait);
+            assert!(end.completions.poll_timeout(&end.host, wait)?.is_none());
+        }
+        Ok(())
+    });
+    let start = Instant::now();
+    world.run().unwrap();
+    assert!(world.elapsed() >= 2 * WAITS * wait);
+    start.elapsed() / (2 * WAITS)
+}
+
+pub(crate) fn sweep() -> Vec<Figure> {
+    const SEEDS: u32 = 8192;
+    let check = Check::new(Faults::none()).without_scenarios().seeds(0..SEEDS.into());
+    let a_seed_of = |check: &Check| {
+        let start = Instant::now();
+        let summary = check.try_run(1..20_u64, |world, rounds| {
+            add_pair(world, "server", 2 * MESSAGE.len(), move |end| end.ping_pong(rounds, drop));
+            Ok(world.run()?)
+        });
+        assert_eq!(summary.unwrap().runs(), SEEDS.into());
+        start.elapsed() / SEEDS
+    };
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    let (what, alone) = (format!("a seed on {cores} cores, over one"), check.clone().threads(1));
+    vec![compare(&what, 1.3 / cores as f64, [&|| a_seed_of(&check), &|| a_seed_of(&alone)])]
+}
