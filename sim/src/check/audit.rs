@@ -8,7 +8,8 @@ const RECORDED_TRIES: u32 = 8;
 
 const CAUSES: &str = "\
 Such a test cannot be shrunk or replayed. Look for the order of a `HashMap` or `HashSet`, the real \
-clock, randomness that is not `host.random()`, an address, or a static that outlives a run.";
+clock, randomness that is not `host.random()`, an address, or a static that outlives a run. \
+Seeds run on several threads at once, unless MUSLIN_THREADS is 1.";
 
 /// Runs `case` again, and fails unless that goes as `first` did.
 pub(super) fn repeat<I: Input>(

@@ -1,6 +1,7 @@
 //! The variables that steer a sweep from outside.
 
 use std::env::{self, VarError};
+use std::num::NonZero;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,14 +10,18 @@ use super::Check;
 
 pub(super) const SEEDS: &str = "MUSLIN_SEEDS";
 const BUDGET: &str = "MUSLIN_BUDGET";
+const THREADS: &str = "MUSLIN_THREADS";
 const TRACES: &str = "MUSLIN_TRACES";
 
 const DEFAULT_SEEDS: Range<u64> = 0..256;
+const THREADS_MAX: usize = 1024;
 
 /// A test's options, after the environment has had its say.
+#[derive(Clone)]
 pub(super) struct Settings {
     pub(super) seeds: Range<u64>,
     pub(super) budget: Option<Duration>,
+    pub(super) threads: Option<NonZero<usize>>,
     pub(super) traces: PathBuf,
 }
 
@@ -29,10 +34,14 @@ impl Settings {
         if seeds.is_empty() {
             return Err(format!("the range {seeds:?} has no seed, so nothing would be tested"));
         }
+        let threads = match read(THREADS, |text| check_threads(text.parse().ok()))? {
+            None => check.threads.map(|count| check_threads(Some(count))).transpose()?,
+            given => given,
+        };
         let traces = read(TRACES, |text| Ok(PathBuf::from(text)))?.or_else(|| check.traces.clone());
         let beside_binary =
             || env::current_exe().unwrap_or_default().with_file_name("muslin-traces");
-        Ok(Self { seeds, budget, traces: traces.unwrap_or_else(beside_binary) })
+        Ok(Self { seeds, budget, threads, traces: traces.unwrap_or_else(beside_binary) })
     }
 }
 
@@ -44,6 +53,11 @@ fn read<T>(name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Opti
         Ok(text) if text.trim().is_empty() => Ok(None),
         Ok(text) => parse(text.trim()).map(Some).map_err(|why| format!("{name}={text}: {why}")),
     }
+}
+
+fn check_threads(count: Option<usize>) -> Result<NonZero<usize>, String> {
+    let count = count.filter(|count| *count <= THREADS_MAX).and_then(NonZero::new);
+    count.ok_or_else(|| format!("the number of threads must be from 1 to {THREADS_MAX}"))
 }
 
 fn parse_budget(text: &str) -> Result<Duration, String> {

@@ -1,6 +1,7 @@
 //! The property-test runner: it draws inputs, faults and schedules, and shrinks all three.
 
 mod audit;
+mod crew;
 mod environment;
 mod explain;
 mod failure;
@@ -10,6 +11,7 @@ mod scenario;
 mod session;
 mod shrink;
 mod summary;
+mod sweep;
 mod trial;
 
 use std::fmt::Debug;
@@ -33,7 +35,7 @@ pub trait Input: Clone + Debug + Send + Serialize + DeserializeOwned {}
 
 impl<T: Clone + Debug + Send + Serialize + DeserializeOwned> Input for T {}
 
-/// Runs `test` in 256 worlds, each with a drawn input, faults and schedule.
+/// Runs `test` in 256 worlds, each with a drawn input, faults and schedule, on all cores.
 ///
 /// `test` adds hosts, runs the world, and checks the results. If it fails, its case is shrunk and
 /// saved, and this panics with a report. [`Check`] has the options.
@@ -64,7 +66,8 @@ pub fn check<S: Strategy<Value: Input>>(
 
 /// A property test with options.
 ///
-/// `MUSLIN_SEEDS`, `MUSLIN_BUDGET` and `MUSLIN_TRACES` override those of the same meaning.
+/// `MUSLIN_SEEDS`, `MUSLIN_BUDGET`, `MUSLIN_THREADS` and `MUSLIN_TRACES` override those of the
+/// same meaning.
 #[derive(Clone, Debug)]
 #[must_use = "nothing runs until `run` is called"]
 pub struct Check {
@@ -72,6 +75,7 @@ pub struct Check {
     profile: Profile,
     seeds: Option<Range<u64>>,
     budget: Option<Duration>,
+    threads: Option<usize>,
     name: Option<String>,
     scenarios: Option<PathBuf>,
     traces: Option<PathBuf>,
@@ -85,6 +89,7 @@ impl Check {
             profile: Profile::strict(),
             seeds: None,
             budget: None,
+            threads: None,
             name: None,
             scenarios: Some("muslin-scenarios".into()),
             traces: None,
@@ -104,6 +109,13 @@ impl Check {
     /// Starts no further seed once this much real time has passed.
     pub fn budget(self, budget: Duration) -> Self {
         Self { budget: Some(budget), ..self }
+    }
+
+    /// Sets how many real threads run seeds. The default is to use every core.
+    ///
+    /// The verdict is the same on any number. A test whose runs share a static needs 1.
+    pub fn threads(self, count: usize) -> Self {
+        Self { threads: Some(count), ..self }
     }
 
     /// Sets the name that its scenarios and traces are filed under. The default is made from the

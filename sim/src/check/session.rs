@@ -2,26 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
+use std::ops::Range;
 use std::path::Path;
-use std::time::Instant;
 
-use muslin_fabric::{Rng, Stream};
 use proptest::strategy::{Strategy, ValueTree};
-use proptest::test_runner::{Config, RngAlgorithm, TestCaseResult, TestRng, TestRunner};
+use proptest::test_runner::TestCaseResult;
 
 use super::environment::Settings;
 use super::explain::{Filing, Origin, explain};
+use super::sweep::{Passed, Sweep, Trouble};
 use super::trial::{Attention, Case, Lab, Trial};
-use super::{Check, CheckError, Input, Summary, audit, identity, scenario, shrink};
-use crate::fault::Terrain;
-use crate::{Faults, Schedule, World};
+use super::{Check, CheckError, Input, Summary, audit, crew, identity, scenario, shrink};
+use crate::{Faults, World};
 
-/// With faults, this many seeds in a row share an input. The first runs without faults, which
-/// shows the others what there is to hit.
-const SEEDS_PER_INPUT: u64 = 4;
-/// The first seed and every so many are run twice, to see that they repeat. It is coprime to the
-/// above, so that runs with and without faults both get their turn.
-const AUDIT_INTERVAL: u64 = 15;
 /// Fewer seeds than this may well pass with no fault fired, or with every input rejected.
 const SEEDS_FOR_COVERAGE: u64 = 32;
 
@@ -35,7 +28,7 @@ pub(super) struct Session<'a, I> {
     hosts: BTreeSet<String>,
     /// Whether any seed has got as far as a packet.
     has_sent: bool,
-    /// Whether any seed's own fault has fired. Those of scripts and scenarios do not count.
+    /// Whether any seed's own fault has fired.
     has_struck: bool,
 }
 
@@ -95,66 +88,49 @@ impl<'a, I: Input> Session<'a, I> {
         Ok(())
     }
 
+    /// Counts the seeds in order, so the verdict is the same on any number of threads.
     pub(super) fn sweep(&mut self, inputs: &impl Strategy<Value = I>) -> Result<(), CheckError> {
-        let (started, seeds, runs_before) =
-            (Instant::now(), self.settings.seeds.clone(), self.summary.runs());
-        let mut survey = None;
-        for seed in seeds.clone() {
-            self.try_seed(seed, inputs, &mut survey)?;
-            self.summary.seeds = seeds.start..seed + 1;
-            if self.settings.budget.is_some_and(|budget| started.elapsed() >= budget) {
-                break;
+        let (settings, runs_before) = (self.settings.clone(), self.summary.runs());
+        let sweep = Sweep::new(Lab { ..self.lab }, self.faults, &settings);
+        self.summary.seeds = settings.seeds.start..settings.seeds.start;
+        // Strategies need not be `Sync`, so this thread draws every input.
+        let draw = |seeds: Range<u64>| {
+            (sweep.draw(inputs, seeds.start).map(|tree| tree.current()), seeds)
+        };
+        let run = |(input, seeds): (Result<I, CheckError>, Range<u64>)| match input {
+            Ok(input) => sweep.run_group(seeds, &input),
+            Err(error) => vec![(seeds.start, Err(error.into()))],
+        };
+        let ended = crew::in_order(settings.threads, sweep.groups().map(draw), run, |outcomes| {
+            outcomes.into_iter().try_for_each(|(seed, outcome)| {
+                outcome.map(|passed| self.count(seed, passed)).map_err(|trouble| (seed, trouble))
+            })
+        });
+        match ended {
+            Ok(()) => {
+                self.require_coverage(self.summary.runs() - runs_before).map_err(CheckError::setup)
+            }
+            Err((_, Trouble::Error(error))) => Err(error),
+            Err((seed, Trouble::Failed(failed))) => {
+                let ((case, trial), mut tree) = (*failed, sweep.draw(inputs, seed)?);
+                let class = trial.class().expect("it failed").clone();
+                let shrunk = shrink::shrink(&self.lab, case, trial, class, &mut tree);
+                let origin =
+                    Origin::Seed { seed, shrink_runs: shrunk.runs, cut_short: shrunk.cut_short };
+                self.fail(&shrunk.case, &shrunk.trial, &origin)
             }
         }
-        self.require_coverage(self.summary.runs() - runs_before).map_err(CheckError::setup)
     }
 
-    /// A seed's run depends on nothing else, so any split of a range gives the same runs.
-    /// `survey` only saves measuring the same input's terrain again.
-    fn try_seed(
-        &mut self,
-        seed: u64,
-        inputs: &impl Strategy<Value = I>,
-        survey: &mut Option<(u64, Terrain)>,
-    ) -> Result<(), CheckError> {
-        let calm_seed = if self.faults.is_none() { seed } else { seed - seed % SEEDS_PER_INPUT };
-        let mut tree = inputs.new_tree(&mut seeded_runner(calm_seed)).map_err(|why| {
-            CheckError::setup(format!("the strategy gives no input for seed {seed}: {why}"))
-        })?;
-        let mut case = Case {
-            input: tree.current(),
-            faults: Vec::new(),
-            schedule: Schedule::of_sweep(calm_seed),
-        };
-        if seed != calm_seed {
-            survey.take_if(|(surveyed, _)| *surveyed != calm_seed);
-            let measure = || (calm_seed, self.lab.run(&case, Attention::Quiet).terrain);
-            let (_, terrain) = survey.get_or_insert_with(measure);
-            case.faults = self.faults.draw(terrain, &mut Rng::new(seed, Stream::Plan));
-            case.schedule = Schedule::of_sweep(seed);
+    fn count(&mut self, seed: u64, Passed { trial, has_struck }: Passed) {
+        // The budget can leave a gap, and a summary speaks for a range that has none.
+        if seed == self.summary.seeds.end {
+            self.summary.seeds.end += 1;
+            self.summary.add(&trial);
+            self.has_sent |= trial.terrain.has_packets();
+            self.has_struck |= has_struck;
+            self.hosts.extend(trial.hosts);
         }
-
-        let audited = seed == self.settings.seeds.start || seed.is_multiple_of(AUDIT_INTERVAL);
-        let trial =
-            self.lab.run(&case, if audited { Attention::Recorded } else { Attention::Quiet });
-        trial.require_setup()?;
-        if audited || trial.symptom().is_some() {
-            audit::repeat(&self.lab, &case, &trial, Attention::Recorded)?;
-        }
-        if let Some(class) = trial.class().cloned() {
-            let shrunk = shrink::shrink(&self.lab, case, trial, class, &mut tree);
-            let origin =
-                Origin::Seed { seed, shrink_runs: shrunk.runs, cut_short: shrunk.cut_short };
-            return self.fail(&shrunk.case, &shrunk.trial, &origin);
-        }
-        self.summary.add(&trial);
-        self.has_sent |= trial.terrain.has_packets();
-        self.has_struck |= trial.faults.iter().take(case.faults.len()).any(|drawn| drawn.fired);
-        self.hosts.extend(trial.hosts);
-        if seed == calm_seed {
-            *survey = Some((seed, trial.terrain));
-        }
-        Ok(())
     }
 
     /// Runs a failing case once more, in the open, and reports it.
@@ -189,11 +165,4 @@ impl<'a, I: Input> Session<'a, I> {
             Ok(())
         }
     }
-}
-
-fn seeded_runner(seed: u64) -> TestRunner {
-    let mut rng = Rng::new(seed, Stream::Input);
-    let bytes = [(); 4].map(|()| rng.draw().to_le_bytes());
-    let rng = TestRng::from_seed(RngAlgorithm::ChaCha, bytes.as_flattened());
-    TestRunner::new_with_rng(Config::default(), rng)
 }

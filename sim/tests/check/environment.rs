@@ -60,6 +60,7 @@ fn a_bad_variable_fails_the_test() {
         ("MUSLIN_SEEDS", "9..5", "9..5 has no seed"),
         ("MUSLIN_SEEDS", "5..", "needs MUSLIN_BUDGET too"),
         ("MUSLIN_BUDGET", "60", "give a time such as 90s"),
+        ("MUSLIN_THREADS", "all", "MUSLIN_THREADS=all: the number of threads must be from 1"),
     ] {
         let (passed, said) = run("passing", &tempdir().unwrap(), &[(name, value)]);
         assert!(!passed && said.contains(why), "{said}");

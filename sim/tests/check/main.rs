@@ -11,3 +11,4 @@ mod rig;
 mod scenarios;
 mod shrinking;
 mod strategies;
+mod threads;

@@ -1,0 +1,68 @@
+//! A sweep on several threads has the verdict of a sweep on one.
+
+use std::collections::HashSet;
+use std::sync::{Condvar, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use muslin_sim::{FaultKind, Faults};
+use proptest::prelude::*;
+
+use crate::programs::*;
+
+#[test]
+fn a_pass_has_the_same_summary() {
+    let check = checker(Faults::network()).name("threads-pass").seeds(3..130);
+    // A boxed strategy cannot be shared between threads.
+    let on = |count| check.clone().threads(count).run(amounts().boxed(), runs_to_its_end);
+    assert_eq!(on(1).seeds(), 3..130);
+    assert_eq!(on(5), on(1));
+}
+
+#[test]
+fn a_failure_has_the_same_report() {
+    let check = checker(Faults::of([FaultKind::Loss])).name("threads-failure");
+    let on = |count| {
+        failure(check.clone().threads(count).try_run(amounts(), large_amounts_are_prompt))
+            .to_string()
+    };
+    assert_eq!(on(5), on(1));
+}
+
+#[test]
+fn the_lowest_seed_is_reported_though_a_higher_one_fails_first() {
+    let (failed, news) = (Mutex::new(false), Condvar::new());
+    let check = checker(Faults::none()).threads(2);
+    let found = failure(check.try_run(Just(()), |world, ()| {
+        alone(world, drop)?;
+        if world.seed() == 3 {
+            let (patience, failed) = (Duration::from_secs(60), failed.lock().unwrap());
+            let (_failed, waited) = news.wait_timeout_while(failed, patience, |it| !*it).unwrap();
+            prop_assert!(waited.timed_out(), "the lower, which ran beside the higher");
+        } else if world.seed() == 6 {
+            *failed.lock().unwrap() = true;
+            news.notify_all();
+            prop_assert!(false, "the higher");
+        }
+        Ok(())
+    }));
+    assert!(found.to_string().contains("the lower, which ran beside"), "{found}");
+}
+
+#[test]
+fn one_thread_is_the_callers() {
+    let seen = Mutex::new(HashSet::new());
+    checker(Faults::none()).threads(1).run(Just(()), |world, ()| {
+        seen.lock().unwrap().insert(thread::current().id());
+        alone(world, drop)
+    });
+    assert_eq!(seen.into_inner().unwrap(), [thread::current().id()].into());
+}
+
+#[test]
+fn a_count_out_of_range_is_refused() {
+    for count in [0, usize::MAX] {
+        let check = checker(Faults::none()).threads(count);
+        assert!(refusal(check.try_run(amounts(), runs_to_its_end)).contains("from 1 to 1024"));
+    }
+}
