@@ -63,7 +63,11 @@ pub(crate) fn idle_queue_pair() -> Vec<Figure> {
         end.meet()?;
         Ok(each)
     });
-    vec![Figure { what: "KiB for each of 40,000 connected queue pairs".into(), value, at_most: 2.0 }]
+    vec![Figure {
+        what: "KiB for each of 40,000 connected queue pairs".into(),
+        value,
+        at_most: 2.0,
+    }]
 }
 
 pub(crate) fn long_run() -> Vec<Figure> {

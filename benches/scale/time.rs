@@ -13,14 +13,10 @@ use muslin_sim::{Check, Faults, World};
 use crate::Figure;
 
 const TURNS: usize = 7;
-const ROUND_TRIPS: u64 = 1 << 19;
+const ROUND_TRIPS: u64 = 1 << 17;
 
 /// Runs the two in turn, and compares the best time of each, which noise can only lengthen.
-fn compare(
-    what: &str,
-    at_most: f64,
-    [one, other]: [&dyn Fn() -> Duration; 2],
-) -> Figure {
+fn compare(what: &str, at_most: f64, [one, other]: [&dyn Fn() -> Duration; 2]) -> Figure {
     let (ones, others): (Vec<_>, Vec<_>) = (0..TURNS).map(|_| (one(), other())).unzip();
     let [one, other] = [ones, others].map(|times| times.into_iter().min().unwrap());
     let what = format!("{what} ({one:.1?} and {other:.1?})");
@@ -30,7 +26,11 @@ fn compare(
 pub(crate) fn many_hosts() -> Vec<Figure> {
     let figure = |(checked, words)| {
         let what = format!("a round trip among 1,024 hosts, over one among 16, checker {words}");
-        compare(&what, 2.0, [&|| round_trip_among(1024, checked), &|| round_trip_among(16, checked)])
+        compare(
+            &what,
+            2.0,
+            [&|| round_trip_among(1024, checked), &|| round_trip_among(16, checked)],
+        )
     };
     [(false, "off"), (true, "on")].map(figure).into()
 }

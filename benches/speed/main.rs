@@ -13,7 +13,6 @@ use std::time::Duration;
 
 use criterion::Criterion;
 
-
 const ROUNDS_IN_A_WORLD: u64 = 10;
 
 type Exchange = fn(u64) -> Duration;

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
 use crate::packet::Packet;
-use crate::{NicId, QueueId, QueuePairId, Time};
+use crate::{NicId, QueueId, QueuePairId, Time, Wheel};
 
 pub(crate) enum Event {
     Arrive(Box<Packet>),
@@ -18,7 +18,9 @@ pub(crate) enum Event {
     Alarm(u64),
 }
 
+/// As wide as its neighbours in an [`Event`], which is then copied in whole words.
 #[derive(Clone, Copy)]
+#[repr(u32)]
 pub(crate) enum TimerKind {
     /// The requester may send its next packet.
     Transmit,
@@ -32,11 +34,20 @@ pub(crate) enum TimerKind {
     Settle,
 }
 
-#[derive(Default)]
 pub(crate) struct Agenda {
     now: Time,
-    entries: BinaryHeap<Entry>,
+    soon: Wheel<Event>,
+    later: BinaryHeap<Entry>,
+    /// The time of the first entry of either.
+    next: Time,
     pushed: u64,
+}
+
+impl Default for Agenda {
+    fn default() -> Self {
+        let (soon, later) = Default::default();
+        Self { now: Time(0), soon, later, next: Time::NEVER, pushed: 0 }
+    }
 }
 
 /// Ordered earliest first, and first in, first out at one instant.
@@ -54,7 +65,7 @@ impl Agenda {
 
     #[inline]
     pub(crate) fn next(&self) -> Time {
-        self.entries.peek().map_or(Time::NEVER, |entry| entry.time)
+        self.next
     }
 
     #[inline]
@@ -63,26 +74,55 @@ impl Agenda {
         self.now = time;
     }
 
+    #[inline(always)]
     pub(crate) fn push(&mut self, time: Time, event: Event) {
+        let time = time.max(self.now);
+        self.next = self.next.min(time);
+        if Wheel::<Event>::reaches(self.now, time) {
+            self.soon.push(time, event);
+        } else {
+            self.push_later(time, event);
+        }
+    }
+
+    #[inline(never)]
+    fn push_later(&mut self, time: Time, event: Event) {
         self.pushed += 1;
-        self.entries.push(Entry { time: time.max(self.now), order: self.pushed, event });
+        self.later.push(Entry { time, order: self.pushed, event });
     }
 
     /// Takes packets off the wire.
     pub(crate) fn recall(&mut self, is_recalled: impl Fn(&Packet) -> bool) {
-        self.entries.retain(|entry| !matches!(&entry.event, Event::Arrive(it) if is_recalled(it)));
+        let stays = |event: &Event| !matches!(event, Event::Arrive(it) if is_recalled(it));
+        self.soon.retain(stays);
+        self.later.retain(|entry| stays(&entry.event));
+        self.next = self.soon.next().min(self.next_later());
     }
 
+    #[inline]
     pub(crate) fn pop(&mut self) -> Option<Event> {
-        let entry = self.entries.pop()?;
-        self.now = entry.time;
-        Some(entry.event)
+        let time = self.next;
+        let event = if time < self.next_later() { self.soon.pop() } else { self.pop_later() }?;
+        (self.now, self.next) = (time, self.soon.next().min(self.next_later()));
+        Some(event)
+    }
+
+    #[inline(never)]
+    fn pop_later(&mut self) -> Option<Event> {
+        self.later.pop().map(|entry| entry.event)
+    }
+
+    #[inline]
+    fn next_later(&self) -> Time {
+        self.later.peek().map_or(Time::NEVER, |entry| entry.time)
     }
 }
 
 impl Ord for Entry {
+    /// One wide comparison needs no branch.
     fn cmp(&self, other: &Self) -> Ordering {
-        (other.time, other.order).cmp(&(self.time, self.order))
+        let key = |entry: &Self| u128::from(entry.time.0) << 64 | u128::from(entry.order);
+        key(other).cmp(&key(self))
     }
 }
 
@@ -119,6 +159,7 @@ impl Timers {
         self.due[kind as usize] != Time::NEVER
     }
 
+    #[inline]
     pub(crate) fn start(&mut self, agenda: &mut Agenda, kind: TimerKind, delay: u64) {
         self.due[kind as usize] = agenda.now + delay;
         self.enqueue(agenda, kind);
@@ -161,11 +202,40 @@ impl Timers {
         }
     }
 
+    #[inline]
     fn enqueue(&mut self, agenda: &mut Agenda, kind: TimerKind) {
         let due = self.due[kind as usize].max(agenda.now);
         if due < self.queued[kind as usize] {
             self.queued[kind as usize] = due;
             agenda.push(due, Event::Timer(self.owner, kind));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Rng, Stream};
+
+    #[test]
+    fn it_agrees_with_a_sorted_list() {
+        let mut rng = Rng::new(1, Stream::Input);
+        let (mut agenda, mut list) = (Agenda::default(), Vec::<(Time, u64)>::new());
+        for token in 0..20_000 {
+            // It fills and drains in turn.
+            if rng.below(10) < 3 + 4 * (token / 200 % 2) {
+                let first = (!list.is_empty()).then(|| list.remove(0));
+                let popped = agenda.pop().map(|event| match event {
+                    Event::Alarm(token) => (agenda.now(), token),
+                    _ => unreachable!(),
+                });
+                assert_eq!(popped, first);
+            } else {
+                let time = agenda.now() + (rng.delay(4) << [0, 8][token as usize / 3000 % 2]);
+                agenda.push(time, Event::Alarm(token));
+                list.insert(list.partition_point(|entry| entry.0 <= time), (time, token));
+            }
+            assert_eq!(agenda.next(), list.first().map_or(Time::NEVER, |entry| entry.0));
         }
     }
 }

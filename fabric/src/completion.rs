@@ -177,26 +177,29 @@ impl Fabric {
 
     #[inline]
     pub fn poll(&mut self, id: QueueId, into: &mut [Completion]) -> Result<usize, Errno> {
-        let CompletionQueue { nic, overrun, .. } = self.hardware.queues[id];
-        if overrun {
-            return Err(Errno::EOVERFLOW);
+        match &self.hardware.queues[id] {
+            CompletionQueue { overrun: true, .. } => Err(Errno::EOVERFLOW),
+            queue if queue.entries.is_empty() => Ok(0),
+            _ => Ok(self.take_completions(id, into)),
         }
-        let mut count = 0;
-        while count < into.len()
-            && let Some(entry) = self.hardware.queues[id].entries.pop_front()
-        {
+    }
+
+    fn take_completions(&mut self, id: QueueId, into: &mut [Completion]) -> usize {
+        for (count, slot) in into.iter_mut().enumerate() {
+            let CompletionQueue { nic, ref mut entries, .. } = self.hardware.queues[id];
+            let Some(entry) = entries.pop_front() else { return count };
+            *slot = entry.completion.into();
             if let Some(queue_pair) = self.queue_pairs.get_mut(entry.queue_pair) {
                 queue_pair.reap(&mut self.hardware, entry.slot);
             }
-            into[count] = entry.completion.into();
-            count += 1;
             self.hardware.observe(Observation::Polled { nic, entry: &entry });
         }
-        Ok(count)
+        into.len()
     }
 }
 
 impl Hardware {
+    #[inline(always)]
     pub(crate) fn complete(&mut self, id: QueueId, entry: Entry, solicited: bool) {
         let queue = &mut self.queues[id];
         let nic = queue.nic;

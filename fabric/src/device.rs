@@ -6,11 +6,11 @@ use muslin::{
     AsyncEvent, DeviceAttributes, Errno, EventKind, EventSubject, GidEntry, GidType, LinkLayer,
     PortAttributes, PortState,
 };
-use rustc_hash::FxHashMap;
 
 use crate::address::Address;
 use crate::hardware::Hardware;
 use crate::memory::Regions;
+use crate::numbered::Numbered;
 use crate::observe::Observation;
 use crate::packet::Packet;
 use crate::{ControlCall, Fabric, Health, NicId, Notice, Profile, QueuePairId};
@@ -26,7 +26,7 @@ pub(crate) const GID_TABLE_LENGTH: u32 = 16;
 /// Its maps are only ever looked up, so their order cannot leak into a run.
 pub(crate) struct Nic {
     pub(crate) regions: Regions,
-    pub(crate) queue_pairs: FxHashMap<u32, QueuePairId>,
+    pub(crate) queue_pairs: Numbered<QueuePairId>,
     pub(crate) next_queue_pair: u32,
     /// Queue pairs that may hold written bytes back.
     pub(crate) unsettled: Vec<QueuePairId>,
@@ -61,7 +61,7 @@ impl Fabric {
         let first_number = (id.0 % 0xfff + 1) << 8;
         self.hardware.nics.push(Nic {
             regions: Regions::new(first_number),
-            queue_pairs: FxHashMap::default(),
+            queue_pairs: Numbered::default(),
             next_queue_pair: first_number,
             unsettled: Vec::new(),
             health: Health::default(),

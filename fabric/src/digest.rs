@@ -37,7 +37,7 @@ impl Digest {
                     Body::Acknowledge(syndrome) => syndrome.code(),
                     _ => 0,
                 };
-                let [high, low] = (packet.payload().len() as u16).to_be_bytes();
+                let [high, low] = (packet.length() as u16).to_be_bytes();
                 let kind =
                     u32::from_be_bytes([packet.body.opcode(packet.service), syndrome, high, low]);
                 self.mix([

@@ -12,7 +12,7 @@ const PIECE_MAX: u32 = 16 << 10;
 impl Fabric {
     /// Notes a request that will be posted later, after those that are held already.
     pub fn hold_back(&mut self, nic: NicId, number: QueuePairNumber, source: Option<Sge>) {
-        if let Some(&id) = self.hardware.nics[nic.index()].queue_pairs.get(&number.0) {
+        if let Some(&id) = self.hardware.nics[nic.index()].queue_pairs.get(number.0) {
             self.hardware.observe(Observation::Held { pair: self.queue_pairs[id].pair(), source });
         }
     }

@@ -43,6 +43,7 @@ pub(crate) struct Hardware {
     pub(crate) census: Option<Census>,
     pub(crate) observers: Observers,
     pub(crate) packets_sent: u64,
+    pub(crate) refusals_queued: u64,
     #[expect(clippy::vec_box, reason = "packets move through the agenda as pointers")]
     pub(crate) spare_packets: Vec<Box<Packet>>,
 }
@@ -65,10 +66,12 @@ impl Hardware {
             census: None,
             observers: Observers::default(),
             packets_sent: 0,
+            refusals_queued: 0,
             spare_packets: Vec::new(),
         }
     }
 
+    #[inline]
     pub(crate) fn notify(&mut self, notice: Notice) {
         if self.notices.last() != Some(&notice) {
             self.notices.push(notice);
@@ -76,6 +79,7 @@ impl Hardware {
     }
 
     /// A seeded delay in nanoseconds, or none on a prompt device.
+    #[inline(always)]
     pub(crate) fn hesitation(&self, rng: &mut Rng, usual: u32) -> u64 {
         if self.profile.choices.erratic_timing { rng.delay(usual) } else { 0 }
     }

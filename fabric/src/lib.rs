@@ -18,6 +18,7 @@ mod fault;
 mod gpu;
 mod hardware;
 mod memory;
+mod numbered;
 mod observe;
 mod packet;
 mod path;
@@ -27,6 +28,7 @@ mod queue_pair;
 mod rng;
 mod time;
 mod trace;
+mod wheel;
 mod window;
 mod wire;
 
@@ -50,6 +52,7 @@ pub use queue_pair::{BindSpec, QueuePairId, QueuePairSpec, SharedQueueId, Slot, 
 pub use rng::{Rng, Stream};
 pub use time::Time;
 pub use trace::{Record, Trace, What};
+pub use wheel::Wheel;
 pub use window::{Grant, WindowId};
 
 use agenda::Event;

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::checker::Tag;
 use crate::device::{require, require_room};
 use crate::hardware::Hardware;
+use crate::numbered::Numbered;
 use crate::observe::Observation;
 use crate::packet::Extent;
 use crate::window::Window;
@@ -49,7 +50,6 @@ pub struct DmaFault;
 /// A key is a region's 24-bit index and then one of these.
 const LOCAL_TAG: u32 = 0x4c;
 const REMOTE_TAG: u32 = 0x52;
-const INDEX_MASK: u32 = 0xff_ffff;
 
 /// When a peer's write reaches a region.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,7 +74,7 @@ impl Order {
 }
 
 pub(crate) struct Regions {
-    by_index: FxHashMap<u32, Region>,
+    by_index: Numbered<Region>,
     pub(crate) windows: FxHashMap<u32, Window>,
     /// Indices are used in turn, so that a stale key stays dead.
     next_index: u32,
@@ -153,12 +153,12 @@ impl View<'_> {
 
 impl Regions {
     pub(crate) fn domain_of(&self, key: LocalKey) -> Option<DomainId> {
-        self.by_index.get(&(key.0 >> 8)).map(|region| region.domain)
+        self.by_index.get(key.0 >> 8).map(|region| region.domain)
     }
 
     pub(crate) fn new(first_index: u32) -> Self {
         Self {
-            by_index: FxHashMap::default(),
+            by_index: Numbered::default(),
             windows: FxHashMap::default(),
             next_index: first_index,
         }
@@ -166,7 +166,7 @@ impl Regions {
 
     pub(crate) fn take_index(&mut self) -> u32 {
         loop {
-            let index = take_free_number(&mut self.next_index, &self.by_index);
+            let index = self.by_index.free_number(&mut self.next_index);
             if !self.windows.contains_key(&index) {
                 return index;
             }
@@ -231,7 +231,7 @@ impl Fabric {
     /// Says that a region, which nothing has touched yet, stands for GPU memory.
     pub fn mark_gpu_memory(&mut self, nic: NicId, key: LocalKey) {
         let regions = &mut self.hardware.nics[nic.index()].regions;
-        if let Some(region) = regions.by_index.get_mut(&(key.0 >> 8)) {
+        if let Some(region) = regions.by_index.get_mut(key.0 >> 8) {
             region.order = Order::of(region.access, true);
             self.hardware.observe(Observation::MarkedGpuMemory { nic, key });
         }
@@ -245,7 +245,7 @@ impl Fabric {
             let is_invalid = self.hardware.profile.departures.bound_region_is_invalid;
             return Err(if is_invalid { Errno::EINVAL } else { Errno::EBUSY });
         }
-        let region = regions.by_index.remove(&(key.0 >> 8)).ok_or(Errno::ENOENT)?;
+        let region = regions.by_index.remove(key.0 >> 8).ok_or(Errno::ENOENT)?;
         self.hardware.domains[region.domain].users -= 1;
         self.hardware.observe(Observation::Deregistered { nic, key });
         Ok(())
@@ -256,22 +256,14 @@ pub(crate) fn key_of(index: u32, tag: u32) -> u32 {
     index << 8 | tag
 }
 
-/// The next 24-bit number that is not `taken`. 0 and 1 are reserved.
-pub(crate) fn take_free_number<T>(next: &mut u32, taken: &FxHashMap<u32, T>) -> u32 {
-    loop {
-        let number = std::mem::replace(next, (*next + 1) & INDEX_MASK);
-        if number > 1 && !taken.contains_key(&number) {
-            return number;
-        }
-    }
-}
-
 impl Hardware {
+    #[inline]
     fn region(&self, scope: Scope, key: u32) -> Result<&Region, DmaFault> {
-        self.nics[scope.nic.index()].regions.by_index.get(&(key >> 8)).ok_or(DmaFault)
+        self.nics[scope.nic.index()].regions.by_index.get(key >> 8).ok_or(DmaFault)
     }
 
     /// Checks a whole entry, and gives its bytes from `skip` on.
+    #[inline(always)]
     fn local(
         &self,
         scope: Scope,
@@ -289,11 +281,12 @@ impl Hardware {
     /// Reaches bytes as a processor does, with no NIC to check a domain or rights.
     pub(crate) fn mapped(&self, span: Span) -> Result<View<'_>, DmaFault> {
         let nic = self.nics.get(span.nic.index()).filter(|nic| !nic.health.crashed);
-        let region = nic.and_then(|nic| nic.regions.by_index.get(&(span.key >> 8)));
+        let region = nic.and_then(|nic| nic.regions.by_index.get(span.key >> 8));
         let region = region.filter(|_| span.length <= u32::MAX.into()).ok_or(DmaFault)?;
         region.view(region.domain, span.address, span.length, Access::empty())
     }
 
+    #[inline(always)]
     pub(crate) fn remote(
         &self,
         scope: Scope,
@@ -310,6 +303,7 @@ impl Hardware {
     }
 
     /// The window's rights count, and not the region's.
+    #[cold]
     fn through_window(
         &self,
         scope: Scope,
@@ -362,6 +356,7 @@ impl Hardware {
     }
 
     /// Fills `into` from `offset` bytes into the message that `entries` make up.
+    #[inline]
     pub(crate) fn gather(
         &self,
         scope: Scope,
@@ -376,6 +371,7 @@ impl Hardware {
     }
 
     /// Puts `bytes` at their place in the message that `entries` make up.
+    #[inline]
     pub(crate) fn scatter(
         &mut self,
         scope: Scope,
@@ -396,12 +392,19 @@ impl Hardware {
 
 /// Visits each entry that `length` bytes at `offset` touch, with how far into the entry they
 /// start and which of those bytes it holds.
+#[inline(always)]
 fn for_each_piece(
     entries: &[Sge],
     mut offset: u32,
     length: usize,
     mut visit: impl FnMut(&Sge, u32, Range<usize>) -> Result<(), DmaFault>,
 ) -> Result<(), DmaFault> {
+    if let [only] = entries
+        && length > 0
+        && u64::from(offset) + length as u64 <= only.length.into()
+    {
+        return visit(only, offset, 0..length);
+    }
     let mut done = 0;
     for entry in entries {
         if done == length {
@@ -418,6 +421,10 @@ fn for_each_piece(
     Ok(())
 }
 
+#[inline]
 pub(crate) fn total_length(entries: &[Sge]) -> u64 {
-    entries.iter().map(|entry| u64::from(entry.length)).sum()
+    match entries {
+        [only] => only.length.into(),
+        _ => entries.iter().map(|entry| u64::from(entry.length)).sum(),
+    }
 }

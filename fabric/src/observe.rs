@@ -233,19 +233,21 @@ impl Hardware {
     pub(crate) fn observe(&mut self, seen: Observation<'_>) {
         let observers = &mut self.observers;
         observers.digest.observe(self.agenda.now(), &seen);
-        if observers.checker.is_some() || observers.recorder.is_some() {
-            self.show(&seen);
+        if observers.recorder.is_some() {
+            self.record_and_check(&{ seen });
+        } else if let Some(checker) = &mut observers.checker {
+            checker.observe(&observers.caller, seen);
         }
     }
 
-    #[inline(never)]
-    fn show(&mut self, seen: &Observation<'_>) {
+    #[cold]
+    fn record_and_check(&mut self, seen: &Observation<'_>) {
         let Observers { caller, checker, recorder, .. } = &mut self.observers;
         if let Some(recorder) = recorder {
             recorder.observe(self.agenda.now(), *caller, seen);
         }
         if let Some(checker) = checker {
-            checker.observe(*caller, seen);
+            checker.observe(caller, *seen);
             self.record_findings();
         }
     }

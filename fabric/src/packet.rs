@@ -32,18 +32,38 @@ pub(crate) struct Packet {
 }
 
 impl Packet {
+    #[cold]
+    pub(crate) fn fresh() -> Box<Self> {
+        Box::default()
+    }
+
+    /// That of the payload.
+    pub(crate) fn length(&self) -> usize {
+        self.length
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.length = 0;
+    }
+
     pub(crate) fn payload(&self) -> &[u8] {
         &self.buffer[self.start..][..self.length]
     }
 
     /// Makes the payload `length` bytes long, for the caller to fill.
+    #[inline(always)]
     pub(crate) fn resize(&mut self, length: usize) -> &mut [u8] {
         if self.buffer.len() < self.start + length {
-            self.buffer.resize(length + CACHE_LINE, 0);
-            self.start = self.buffer.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+            self.grow(length);
         }
         self.length = length;
         &mut self.buffer[self.start..][..length]
+    }
+
+    #[cold]
+    fn grow(&mut self, length: usize) {
+        self.buffer.resize(length + CACHE_LINE, 0);
+        self.start = self.buffer.as_ptr().addr().wrapping_neg() % CACHE_LINE;
     }
 }
 

@@ -42,15 +42,17 @@ pub(crate) fn serialization(payload: usize) -> u64 {
 
 impl Hardware {
     /// A packet with no flags and no payload.
+    #[inline]
     pub(crate) fn packet(&mut self, psn: u32, body: Body) -> Box<Packet> {
-        let mut packet = self.spare_packets.pop().unwrap_or_default();
+        let mut packet = self.spare_packets.pop().unwrap_or_else(Packet::fresh);
         (packet.psn, packet.body) = (psn, body);
         (packet.ack_request, packet.solicited) = (false, false);
         packet.tag = Default::default();
-        packet.resize(0);
+        packet.clear();
         packet
     }
 
+    #[inline(always)]
     pub(crate) fn send(&mut self, flow: &mut Flow, rng: &mut Rng, mut packet: Box<Packet>) {
         let Some(destination) = flow.way.destination else {
             return self.spare_packets.push(packet);
@@ -61,9 +63,18 @@ impl Hardware {
         self.packets_sent += 1;
         packet.serial = self.packets_sent;
         self.observe(Observation::Sent { from: flow.from, packet: &packet });
-        let flight = serialization(packet.payload().len()) + LATENCY_NS;
+        let flight = serialization(packet.length()) + LATENCY_NS;
         let arrival = self.agenda.now() + flight + self.hesitation(rng, JITTER_NS);
         flow.last_arrival = flow.last_arrival.max(arrival);
+        if self.faults.is_empty() && self.census.is_none() && flow.last_arrival != Time::NEVER {
+            self.agenda.push(flow.last_arrival, Event::Arrive(packet));
+        } else {
+            self.send_at_risk(flow, packet);
+        }
+    }
+
+    #[inline(never)]
+    fn send_at_risk(&mut self, flow: &mut Flow, packet: Box<Packet>) {
         let arrival = flow.last_arrival;
         let mishap = if self.faults.is_empty() { None } else { self.judge(&packet) };
         if let Some(census) = &mut self.census {
@@ -88,6 +99,7 @@ impl Hardware {
         self.agenda.push(arrival, Event::Arrive(packet));
     }
 
+    #[cold]
     fn lose(&mut self, packet: Box<Packet>) {
         self.observe(Observation::Lost(&packet));
         self.spare_packets.push(packet);

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use muslin::{QueuePairNumber, QueuePairState};
 
-use super::knowledge::Fact;
+use super::knowledge::{Fact, Serial};
 use super::receives::Receives;
 use super::request::Request;
 use super::sends::Sends;
@@ -17,15 +17,14 @@ use crate::{Caller, NicId, QueuePairId};
 /// A queue pair, until it fails or is reset. After that its NIC moves no more bytes for it.
 pub(super) struct Life {
     pub(super) pair: Pair,
-    /// Unlike its id and its number, this is never used again.
-    pub(super) serial: u32,
+    pub(super) serial: Serial,
     stopped: Cell<bool>,
     /// Whether it has written to GPU memory. Only then is [`Fact::Seen`] worth its cost.
     pub(super) reaches_gpu: Cell<bool>,
 }
 
 impl Life {
-    fn new(pair: Pair, serial: u32) -> Rc<Self> {
+    fn new(pair: Pair, serial: Serial) -> Rc<Self> {
         Rc::new(Self { pair, serial, stopped: Cell::new(false), reaches_gpu: Cell::new(false) })
     }
 
@@ -53,7 +52,7 @@ pub(super) struct Setup {
     mtu: u32,
     pub(super) aimed_by: Option<Caller>,
     /// The first queue pair to be aimed at it: its serial number and `readied`.
-    answered: Option<(u32, u64)>,
+    answered: Option<(Serial, u64)>,
     /// Whether it has had a partner. If so, its aim is of no use to a peer that has been reset.
     was_paired: bool,
     /// Only the first post is checked. Later, the peer may leave as it likes.
@@ -64,7 +63,7 @@ pub(super) struct Setup {
 }
 
 impl Connection {
-    pub(super) fn new(pair: Pair, serial: u32, sends: Sends, receives: Receives) -> Self {
+    pub(super) fn new(pair: Pair, serial: Serial, sends: Sends, receives: Receives) -> Self {
         Self {
             life: Life::new(pair, serial),
             state: QueuePairState::Reset,

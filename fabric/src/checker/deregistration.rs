@@ -57,7 +57,7 @@ fn keep(suspicions: &mut Vec<Suspicion>, new: Suspicion) {
 
 impl Checker {
     pub(super) fn on_deregistered(&mut self, caller: Option<Caller>, nic: NicId, key: LocalKey) {
-        let Some(shadow) = self.regions.remove(&(nic, key.0 >> 8)) else { return };
+        let Some(shadow) = self.regions.remove((nic, key.0 >> 8)) else { return };
         let Some(by) = caller.filter(|_| !self.findings.muted) else { return };
         shadow.deregistered_by.set(caller);
         if !self.is_outside {
@@ -86,7 +86,7 @@ impl Checker {
 
     /// A program cannot know of what has yet to happen. Of what has, it may know by any means.
     pub(super) fn suspect_by_events(&mut self, by: Caller, nic: NicId, key: LocalKey) {
-        let Some(shadow) = self.regions.get(&(nic, key.0 >> 8)) else { return };
+        let Some(shadow) = self.regions.get((nic, key.0 >> 8)) else { return };
         for (range, claim) in shadow.claims(&shadow.extent) {
             let request = &claim.request;
             let is_under_way = request.is_outstanding() && claim.is_arriving();
@@ -115,8 +115,11 @@ impl Checker {
     }
 
     /// The program posts to this queue pair again.
+    #[inline]
     pub(super) fn review_suspicions_of(&mut self, id: QueuePairId) {
-        self.confirm_suspicions(|it| it.is_about(id) && (it.claim.is_local() || it.did_harm()));
+        if !self.suspicions.is_empty() {
+            self.confirm_suspicions(|it| it.is_about(id) && (it.claim.is_local() || it.did_harm()));
+        }
     }
 
     /// The world is stuck, perhaps for want of a request that failed.

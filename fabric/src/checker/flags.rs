@@ -39,26 +39,33 @@ impl Checker {
         }
         // The NIC may have gathered a newer value than the one that was posted.
         if let Some(counter) = request.counter
-            && let Some(source) = self.regions.get(&counter.region())
+            && let Some(source) = self.regions.get(counter.region())
         {
             source
                 .marks
                 .within(&counter.range())
                 .for_each(|(_, mark)| released.join(&mark.released));
         }
-        if let Some(shadow) = self.regions.get_mut(&span.region()).filter(|_| span.length > 0) {
+        if let Some(shadow) = self.regions.get_mut(span.region()).filter(|_| span.length > 0) {
             if shadow.puts.is_some() || self.places_late {
                 request.life.reaches_gpu.set(true);
             }
             let origin = span.address.wrapping_sub(offset.into());
-            let writer = Some(Claim::new(request, role, origin, &self.connections[by].life));
-            shadow.marks.set(&span.range(), Mark { writer, released });
+            let writer = || Some(Claim::new(request, role, origin, &self.connections[by].life));
+            match shadow.marks.exactly(&span.range()) {
+                // Most packets release nothing, and land where one did before.
+                Some(mark) if released.is_empty() && mark.released.is_empty() => {
+                    mark.writer = writer();
+                }
+                Some(mark) => *mark = Mark { writer: writer(), released },
+                None => shadow.marks.set(&span.range(), Mark { writer: writer(), released }),
+            }
         }
     }
 
     /// A read or an atomic acquires what it fetches, for whoever polls its completion.
     pub(super) fn on_fetched(&mut self, request: &Request, span: Span) {
-        let Some(shadow) = self.regions.get(&span.region()) else { return };
+        let Some(shadow) = self.regions.get(span.region()) else { return };
         let mut answer = request.progress.answer.borrow_mut();
         for (part, mark) in shadow.marks.within(&span.range()) {
             mark.teach(&part, &mut answer);
@@ -66,7 +73,7 @@ impl Checker {
     }
 
     pub(super) fn on_acquire(&mut self, visit: Visit, word: Span) {
-        let Some(shadow) = self.regions.get(&word.region()) else { return };
+        let Some(shadow) = self.regions.get(word.region()) else { return };
         for (part, mark) in shadow.marks.within(&word.range()) {
             mark.teach(&part, &mut self.knowledge);
             // Seeing an atomic's effect says nothing of its result.

@@ -38,7 +38,7 @@ impl Checker {
     pub(super) fn take_source(&mut self, caller: Caller, source: Span) {
         let is_taken =
             |shadow: &Shadow| shadow.puts.is_some() && shadow.admits(source, Role::Source);
-        if self.regions.get(&source.region()).is_some_and(is_taken) {
+        if self.regions.get(source.region()).is_some_and(is_taken) {
             self.on_touch(caller, source, Touch::Read);
             self.put(caller, source, Part::Source);
         }
@@ -55,7 +55,7 @@ impl Checker {
     /// The word keeps what it had released, and the adder learns none of that.
     pub(super) fn on_added(&mut self, caller: Caller, word: Span) {
         self.put(caller, word, Part::Counter);
-        let Some(shadow) = self.regions.get_mut(&word.region()) else { return };
+        let Some(shadow) = self.regions.get_mut(word.region()) else { return };
         let (mut released, mut writer) = (self.knowledge.clone(), None);
         for (part, mark) in shadow.marks.within(&word.range()) {
             mark.teach(&part, &mut released);
@@ -74,7 +74,7 @@ impl Checker {
 
     /// Judges a put against the accesses before it, and keeps it for those after it.
     fn put(&mut self, caller: Caller, span: Span, part: Part) -> Option<&mut Shadow> {
-        let shadow = self.regions.get_mut(&span.region()).filter(|_| span.length > 0)?;
+        let shadow = self.regions.get_mut(span.region()).filter(|_| span.length > 0)?;
         self.tick += 1;
         let (range, knowledge) = (span.range(), &mut self.knowledge);
         let put = Put { part, caller, stamp: knowledge.stamp(caller, self.tick) };

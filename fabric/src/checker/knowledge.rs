@@ -1,8 +1,9 @@
 //! What a thread may rely on. It is a vector clock over queue pairs and threads.
 
-use std::sync::Arc;
+use std::num::NonZero;
 
-use crate::Caller;
+use super::clock::Clock;
+use crate::{Caller, NicId};
 
 /// How far a queue pair is known to have come. All but the last count its requests.
 #[derive(Clone, Copy)]
@@ -23,24 +24,35 @@ pub(super) enum Fact {
     Readied,
 }
 
-/// One component of the clock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Key(u64);
+/// Names a queue pair for ever, unlike its id and its number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Serial(u64);
 
-impl Key {
-    fn of_pair(serial: u32, fact: Fact) -> Self {
-        Self(u64::from(serial) << 8 | fact as u64)
+impl Serial {
+    /// `count` is of all queue pairs so far.
+    pub(super) fn new(nic: NicId, count: u32) -> Self {
+        Self(key(nic, count))
     }
 
-    fn of_thread(caller: Caller) -> Self {
-        Self(1 << 63 | u64::from(caller.host.0) << 32 | u64::from(caller.thread))
+    fn key(self, fact: Fact) -> u64 {
+        self.0 | fact as u64
     }
+}
+
+/// In a key, this takes the place of a fact.
+const THREAD: NonZero<u64> = NonZero::new(15).unwrap();
+
+/// Leaves four bits for the fact. What is known of one host stays together in a [`Clock`], and the
+/// bits that vary most come first, to keep it shallow.
+fn key(host: NicId, number: u32) -> u64 {
+    let host = u64::from(host.0);
+    host << 52 | u64::from(number.swap_bytes()) << 20 | host >> 12 << 4
 }
 
 /// One access of a thread to registered memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Stamp {
-    thread: Key,
+    thread: NonZero<u64>,
     /// Counts the accesses of all threads.
     pub(super) tick: u64,
 }
@@ -54,80 +66,51 @@ impl Stamp {
 /// Cheap to clone. Whatever passes word between threads carries one, and joins it on arrival.
 #[derive(Clone, Debug, Default)]
 pub struct Knowledge {
-    /// Sorted, and copied only when it changes while it is shared.
-    entries: Option<Arc<[(Key, u64)]>>,
+    clock: Clock,
     /// The owner's last access. It is kept apart, so that an access copies nothing.
     latest: Option<Stamp>,
 }
 
 impl Knowledge {
+    #[inline]
     pub fn join(&mut self, other: &Self) {
-        match (&self.entries, &other.entries) {
-            (_, None) => {}
-            (None, Some(_)) => self.entries.clone_from(&other.entries),
-            (Some(ours), Some(theirs)) if Arc::ptr_eq(ours, theirs) => {}
-            (Some(_), Some(theirs)) => self.merge(theirs),
-        }
+        self.clock.join(&other.clock);
         if let Some(stamp) = other.latest.filter(|stamp| !self.has_seen(*stamp)) {
             match &mut self.latest {
                 Some(ours) if !ours.shares_thread_with(stamp) => {
-                    self.merge(&[(stamp.thread, stamp.tick)]);
+                    self.clock.raise(stamp.thread.get(), stamp.tick);
                 }
                 latest => *latest = Some(stamp),
             }
         }
     }
 
-    /// `pair` is a queue pair's serial number.
-    pub(super) fn has(&self, pair: u32, fact: Fact, count: u64) -> bool {
-        self.get(Key::of_pair(pair, fact)) >= count
+    pub(super) fn is_empty(&self) -> bool {
+        matches!(self, Self { clock: Clock::Empty, latest: None })
     }
 
-    pub(super) fn learn(&mut self, pair: u32, fact: Fact, count: u64) {
-        if !self.has(pair, fact, count) {
-            self.merge(&[(Key::of_pair(pair, fact), count)]);
-        }
+    pub(super) fn has(&self, pair: Serial, fact: Fact, count: u64) -> bool {
+        self.clock.get(pair.key(fact)) >= count
+    }
+
+    #[inline]
+    pub(super) fn learn(&mut self, pair: Serial, fact: Fact, count: u64) {
+        self.clock.raise(pair.key(fact), count);
     }
 
     pub(super) fn has_seen(&self, stamp: Stamp) -> bool {
         self.latest.is_some_and(|ours| ours.shares_thread_with(stamp) && ours.tick >= stamp.tick)
-            || self.get(stamp.thread) >= stamp.tick
+            || self.clock.get(stamp.thread.get()) >= stamp.tick
     }
 
     /// Notes a new access by the thread whose knowledge this is.
     pub(super) fn stamp(&mut self, caller: Caller, tick: u64) -> Stamp {
-        let stamp = Stamp { thread: Key::of_thread(caller), tick };
+        let stamp = Stamp { thread: THREAD | key(caller.host, caller.thread), tick };
         if let Some(inherited) = self.latest.replace(stamp)
             && !inherited.shares_thread_with(stamp)
         {
-            self.merge(&[(inherited.thread, inherited.tick)]);
+            self.clock.raise(inherited.thread.get(), inherited.tick);
         }
         stamp
-    }
-
-    fn get(&self, key: Key) -> u64 {
-        let entries = self.entries.as_deref().unwrap_or_default();
-        entries.binary_search_by_key(&key, |entry| entry.0).map_or(0, |index| entries[index].1)
-    }
-
-    /// `theirs` is sorted.
-    fn merge(&mut self, theirs: &[(Key, u64)]) {
-        let ours = self.entries.get_or_insert_default();
-        let (mut index, mut missing) = (0, Vec::new());
-        for &(key, count) in theirs {
-            while ours.get(index).is_some_and(|entry| entry.0 < key) {
-                index += 1;
-            }
-            match ours.get(index).filter(|entry| entry.0 == key) {
-                Some(known) if known.1 < count => Arc::make_mut(ours)[index].1 = count,
-                Some(_) => {}
-                None => missing.push((key, count)),
-            }
-        }
-        if !missing.is_empty() {
-            missing.extend_from_slice(ours);
-            missing.sort();
-            *ours = missing.into();
-        }
     }
 }

@@ -15,7 +15,7 @@ use crate::{Caller, Span, Touch};
 
 impl Checker {
     pub(super) fn on_touch(&mut self, caller: Caller, span: Span, touch: Touch) {
-        let Some(shadow) = self.regions.get_mut(&span.region()).filter(|_| span.length > 0) else {
+        let Some(shadow) = self.regions.get_mut(span.region()).filter(|_| span.length > 0) else {
             return;
         };
         self.tick += 1;
@@ -46,12 +46,14 @@ impl Checker {
     /// Claims `span`, which the NIC admits, for a peer's request. That must have heard of the
     /// accesses after `since`.
     pub(super) fn claim_for_peer(&mut self, span: Span, claim: &Claim, since: u64) {
-        let Some(shadow) = self.regions.get_mut(&span.region()) else { return };
+        let Some(shadow) = self.regions.get_mut(span.region()) else { return };
         let range = span.range();
-        for (part, visit) in shadow.unheard_visits(&range, &claim.request.carried) {
-            if let Some(rule) = claim.rule_against(visit.touch).filter(|_| visit.stamp.tick > since)
-            {
-                self.findings.add(rule, || unheard(rule, shadow, &part, visit, claim));
+        if shadow.last_visit > since {
+            let unheard_visits = shadow.unheard_visits(&range, &claim.request.carried);
+            for (part, visit) in unheard_visits.filter(|(_, visit)| visit.stamp.tick > since) {
+                if let Some(rule) = claim.rule_against(visit.touch) {
+                    self.findings.add(rule, || unheard(rule, shadow, &part, visit, claim));
+                }
             }
         }
         shadow.claim(&range, claim);

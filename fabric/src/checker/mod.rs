@@ -5,6 +5,7 @@
 //! access is judged against those facts, so its verdict does not hang on a lucky schedule.
 
 mod claim;
+mod clock;
 mod connection;
 mod deregistration;
 mod doorbell;
@@ -36,10 +37,11 @@ use crate::{Caller, Fabric, NicId, QueueId, QueuePairId, SharedQueueId};
 use connection::Connection;
 use deregistration::Suspicion;
 use finding::Findings;
+use knowledge::Serial;
 use queues::Queue;
 use receives::{Receive, Receives};
 use sends::Sends;
-use shadow::Shadow;
+use shadow::{Shadow, Shadows};
 use windows::Opening;
 
 pub use finding::{Finding, Place, Rule};
@@ -61,13 +63,14 @@ pub(crate) struct Checker {
     knowledge: Knowledge,
     /// Counts the program's accesses to registered memory.
     tick: u64,
-    regions: FxHashMap<(NicId, u32), Shadow>,
+    regions: Shadows,
     /// Those that are bound, by key.
     windows: FxHashMap<(NicId, u32), Rc<Opening>>,
     shared_queues: FxHashMap<SharedQueueId, VecDeque<Receive>>,
     connections: SecondaryMap<QueuePairId, Connection>,
     queues: SecondaryMap<QueueId, Queue>,
-    serials: u32,
+    /// How many queue pairs there have been.
+    pairs_created: u32,
     suspicions: Vec<Suspicion>,
     findings: Findings,
 }
@@ -78,8 +81,10 @@ impl Checker {
         self.findings.unrecorded()
     }
 
-    pub(crate) fn observe(&mut self, caller: Option<Caller>, seen: &Observation<'_>) {
-        match *seen {
+    /// Each call knows its kind of observation, so only that arm is left of this.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn observe(&mut self, &caller: &Option<Caller>, seen: Observation<'_>) {
+        match seen {
             Observation::Registered { nic, local, remote, address, length, access } => {
                 let shadow = Shadow::new(
                     (local, remote),
@@ -92,7 +97,7 @@ impl Checker {
             Observation::Deregistered { nic, key } => self.on_deregistered(caller, nic, key),
             Observation::MarkedGpuMemory { nic, key } => {
                 self.has_gpu_memory = true;
-                if let Some(shadow) = self.regions.get_mut(&(nic, key.0 >> 8)) {
+                if let Some(shadow) = self.regions.get_mut((nic, key.0 >> 8)) {
                     shadow.mark_as_gpu_memory();
                 }
             }
@@ -119,9 +124,10 @@ impl Checker {
             Observation::QueueDestroyed(id) => drop(self.queues.remove(id)),
             Observation::Overrun(id) => self.on_overrun(id),
             Observation::Created { pair, spec } => {
-                self.serials += 1;
+                self.pairs_created += 1;
+                let serial = Serial::new(pair.nic, self.pairs_created);
                 let (sends, receives) = (Sends::new(spec), Receives::new(spec));
-                let connection = Connection::new(pair, self.serials, sends, receives);
+                let connection = Connection::new(pair, serial, sends, receives);
                 self.connections.insert(pair.id, connection);
             }
             Observation::Aimed { pair, peer, mtu } => self.on_aimed(caller, pair.id, peer, mtu),

@@ -87,7 +87,7 @@ impl Checker {
     ) -> Receive {
         let entries = entries.iter().map(|entry| {
             let span = span_of(nic, entry);
-            let deregistered_by = self.regions.get_mut(&span.region()).map(|shadow| {
+            let deregistered_by = self.regions.get_mut(span.region()).map(|shadow| {
                 shadow.is_exposed = true;
                 Rc::clone(&shadow.deregistered_by)
             });
@@ -138,7 +138,7 @@ impl Checker {
         let mut offset = 0;
         for Entry { span, .. } in entries.into_iter().filter(|_| message.is_send()) {
             let length = span.length.min(header as u64 + message.length - offset);
-            let (span, shadow) = (Span { length, ..span }, self.regions.get(&span.region()));
+            let (span, shadow) = (Span { length, ..span }, self.regions.get(span.region()));
             claim.origin = span.address.wrapping_sub(offset);
             if shadow.is_some_and(|shadow| shadow.admits(span, Role::Receive)) {
                 self.claim_for_peer(span, &claim, tick);

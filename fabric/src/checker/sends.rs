@@ -62,7 +62,7 @@ impl Checker {
             sends.last_fetch = sends.posted;
         }
         let mut carried = self.knowledge.clone();
-        if !carried.has(life.serial, Fact::Completed, sends.fenced) {
+        if sends.fenced > 0 && !carried.has(life.serial, Fact::Completed, sends.fenced) {
             carried.learn(life.serial, Fact::Fetched, sends.fenced);
         }
         let counter = counter_of(life.pair.nic, work.operation, work.entries());
@@ -134,10 +134,12 @@ impl Checker {
             let span = span_of(request.life.pair.nic, entry);
             let origin = entry.address.wrapping_sub(offset);
             offset += span.length;
-            let shadow = self.regions.get_mut(&span.region());
+            let shadow = self.regions.get_mut(span.region());
             let Some(shadow) = shadow.filter(|shadow| shadow.admits(span, role)) else { continue };
-            for (_, earlier) in shadow.open_claims(&span.range(), &request.carried) {
-                if (role, earlier.role) == (Role::Source, Role::Result) {
+            if role == Role::Source && shadow.takes_results {
+                let range = span.range();
+                let open = shadow.open_claims(&range, &request.carried);
+                for (_, earlier) in open.filter(|(_, earlier)| earlier.role == Role::Result) {
                     let fetch = &earlier.request;
                     let rule = match Rc::ptr_eq(&fetch.life, &request.life) {
                         true => Rule::MissingFence,
@@ -166,7 +168,7 @@ impl Checker {
             return;
         };
         let claim = Claim::new(request, role, address, through);
-        if let Some(shadow) = self.regions.get(&span.region()) {
+        if let Some(shadow) = self.regions.get(span.region()) {
             for (part, earlier) in shadow.claims(&span.range()) {
                 // The responder runs atomics one by one.
                 let may_pass = matches!(

@@ -15,7 +15,37 @@ use super::kernels::Puts;
 use super::knowledge::{Knowledge, Stamp};
 use super::ranges::Ranges;
 use crate::memory::Order;
+use crate::numbered::Numbered;
 use crate::{Caller, NicId, Span, Touch};
+
+/// Those of each NIC, by [`Span::region`].
+#[derive(Default)]
+pub(super) struct Shadows(Vec<Numbered<Box<Shadow>>>);
+
+impl Shadows {
+    #[inline]
+    pub(super) fn get(&self, (nic, index): (NicId, u32)) -> Option<&Shadow> {
+        Some(self.0.get(nic.index())?.get(index)?)
+    }
+
+    #[inline]
+    pub(super) fn get_mut(&mut self, (nic, index): (NicId, u32)) -> Option<&mut Shadow> {
+        Some(self.0.get_mut(nic.index())?.get_mut(index)?)
+    }
+
+    pub(super) fn insert(&mut self, (nic, index): (NicId, u32), shadow: Shadow) {
+        self.0.resize_with(self.0.len().max(nic.index() + 1), Numbered::default);
+        self.0[nic.index()].insert(index, Box::new(shadow));
+    }
+
+    pub(super) fn remove(&mut self, (nic, index): (NicId, u32)) -> Option<Box<Shadow>> {
+        self.0.get_mut(nic.index())?.remove(index)
+    }
+
+    pub(super) fn values_mut(&mut self) -> impl Iterator<Item = &mut Box<Shadow>> {
+        self.0.iter_mut().flat_map(Numbered::values_mut)
+    }
+}
 
 pub(super) struct Shadow {
     pub(super) key: LocalKey,
@@ -31,9 +61,13 @@ pub(super) struct Shadow {
     pub(super) is_exposed: bool,
     /// Whether the program has its own ways to tell that bytes have come.
     pub(super) has_racy_reads: bool,
+    /// Whether a read or an atomic has ever been posted to fill it.
+    pub(super) takes_results: bool,
     /// The last of each role from each queue pair. It ends after the earlier ones.
     claims: Ranges<SmallVec<[Claim; 1]>>,
     pub(super) marks: Ranges<Mark>,
+    /// The tick of the program's last access.
+    pub(super) last_visit: u64,
     /// The last store, and the last of any reads that are not ordered with each other.
     stores: Ranges<Visit>,
     reads: Ranges<SmallVec<[Visit; 1]>>,
@@ -84,6 +118,8 @@ impl Shadow {
             is_exposed: access
                 .intersects((Access::FULL - Access::LOCAL_WRITE) | Access::WINDOW_BIND),
             has_racy_reads: false,
+            takes_results: false,
+            last_visit: 0,
             claims: Ranges::default(),
             marks: Ranges::default(),
             stores: Ranges::default(),
@@ -108,10 +144,16 @@ impl Shadow {
     }
 
     pub(super) fn claim(&mut self, range: &Range<u64>, claim: &Claim) {
+        self.takes_results |= claim.role == Role::Result;
         let is_replaced = |old: &Claim| {
             old.role == claim.role && Rc::ptr_eq(&old.request.life, &claim.request.life)
         };
         self.claims.update(range, |claims| {
+            if let [only] = &mut claims[..]
+                && is_replaced(only)
+            {
+                return *only = claim.clone();
+            }
             claims.retain(|old| !is_replaced(old) && old.is_live());
             claims.push(claim.clone());
         });
@@ -150,6 +192,7 @@ impl Shadow {
 
     /// Keeps an access by a thread that has `knowledge`.
     pub(super) fn visit(&mut self, range: &Range<u64>, visit: Visit, knowledge: &Knowledge) {
+        self.last_visit = visit.stamp.tick;
         match visit.touch {
             Touch::RacyRead => self.has_racy_reads = true,
             Touch::Read if self.is_exposed => self.reads.update(range, |reads| {

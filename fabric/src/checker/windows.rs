@@ -8,7 +8,7 @@ use muslin::RemoteKey;
 
 use super::Checker;
 use super::claim::Role;
-use super::knowledge::{Fact, Knowledge};
+use super::knowledge::{Fact, Knowledge, Serial};
 use super::request::{Request, Tag};
 use crate::{Grant, NicId, QueuePairId, Span};
 
@@ -21,7 +21,7 @@ pub(super) struct Opening {
 
 enum Closed {
     /// By a request, as its queue pair's serial number, the fact that shows it, and its number.
-    By(u32, Fact, u64),
+    By(Serial, Fact, u64),
     /// As with a queue pair, what is destroyed holds no memory for anybody.
     Destroyed,
 }
@@ -60,7 +60,7 @@ impl Checker {
         role: Role,
         request: &Request,
     ) -> Option<Span> {
-        if let Some(shadow) = self.regions.get(&span.region()) {
+        if let Some(shadow) = self.regions.get(span.region()) {
             return shadow.admits(span, role).then_some(span);
         }
         let opening = self.windows.get(&(span.nic, span.key)).filter(|opening| {

@@ -185,6 +185,7 @@ impl QueuePair {
     }
 
     /// The timeout is 4.096 µs × 2^code. A NIC may take up to four times that.
+    #[inline]
     pub(super) fn restart_ack_timer(&mut self, hardware: &mut Hardware) {
         match self.attributes.timeout {
             Some(code @ 1..) if self.requester.unacknowledged < self.requester.next => {
@@ -198,6 +199,7 @@ impl QueuePair {
         }
     }
 
+    #[cold]
     pub(super) fn fail_oldest(&mut self, hardware: &mut Hardware, status: CompletionStatus) {
         self.finish_send(hardware, status);
         if self.is_reliable() || hardware.profile.departures.no_send_error_state {

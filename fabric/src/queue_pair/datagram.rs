@@ -115,7 +115,7 @@ impl QueuePair {
         if !self.find_receive(hardware, &packet.tag) {
             return self.discard(hardware, packet, Discard::NoReceive);
         }
-        let length = (DATAGRAM_HEADER_LENGTH + packet.payload().len()) as u32;
+        let length = (DATAGRAM_HEADER_LENGTH + packet.length()) as u32;
         if u64::from(length) > total_length(&self.receives.pending[0].entries) {
             return match (
                 hardware.profile.departures.drops_datagrams_that_do_not_fit,
@@ -124,7 +124,7 @@ impl QueuePair {
                 (false, _) => self.fail_receive(hardware, CompletionStatus::LocalLength),
                 (true, None) => self.discard(hardware, packet, Discard::Refused),
                 (true, Some(_)) => {
-                    self.finish_receive(hardware, Err(CompletionStatus::RemoteInvalidRequest))
+                    self.finish_receive_badly(hardware, CompletionStatus::RemoteInvalidRequest)
                 }
             };
         }
@@ -151,7 +151,7 @@ impl QueuePair {
             has_header: packet.routing.is_global,
         });
         let arrival = Arrival::new(packet, CompletionOpcode::Receive, length, immediate);
-        self.finish_receive(hardware, Ok(Arrival { sender, ..arrival }));
+        self.finish_receive(hardware, Arrival { sender, ..arrival });
     }
 
     /// The packet's network header ends at byte 40. What it does not fill means nothing.
@@ -172,7 +172,7 @@ impl QueuePair {
                 true => (BASE_TRANSPORT, 0),
                 false => (IpNumber::UDP, UdpHeader::LEN),
             };
-            let padded = packet.payload().len().next_multiple_of(4);
+            let padded = packet.length().next_multiple_of(4);
             let length = udp + TRANSPORT_BYTES + 4 * usize::from(has_immediate) + padded;
             let (from, to) = (packet.source.gid(), packet.destination.gid());
             let header = packet.routing.header(from, to, next, length as u16);

@@ -39,7 +39,7 @@ use crate::address::Address;
 use crate::agenda::{TimerKind, Timers};
 use crate::device::{Domain, require, require_room};
 use crate::hardware::Hardware;
-use crate::memory::{Scope, take_free_number};
+use crate::memory::Scope;
 use crate::observe::{Observation, Pair};
 use crate::packet::{Body, Packet, Service, Syndrome};
 use crate::wire::Flow;
@@ -127,7 +127,7 @@ impl Fabric {
         )?;
 
         let nic = &mut hardware.nics[nic_id.index()];
-        let number = take_free_number(&mut nic.next_queue_pair, &nic.queue_pairs);
+        let number = nic.queue_pairs.free_number(&mut nic.next_queue_pair);
         let mut rng = Rng::new(hardware.seed, Stream::QueuePair { nic: nic_id.0, number });
         let id = self.queue_pairs.insert_with_key(|id| QueuePair {
             id,
@@ -169,7 +169,7 @@ impl Fabric {
         hardware.observe(Observation::Destroyed(queue_pair.pair()));
         let QueuePair { number, context, scope, spec, .. } = queue_pair;
         hardware.forget_events(context, EventSubject::QueuePair(number));
-        hardware.nics[scope.nic.index()].queue_pairs.remove(&number.0);
+        hardware.nics[scope.nic.index()].queue_pairs.remove(number.0);
         hardware.domains[spec.domain].users -= 1;
         for queue in [spec.send_completions, spec.receive_completions] {
             hardware.queues[queue].users -= 1;
@@ -203,7 +203,7 @@ impl Fabric {
     }
 
     pub(crate) fn find_queue_pair(&self, address: Address, number: u32) -> Option<QueuePairId> {
-        self.hardware.nics.get(address.nic.index())?.queue_pairs.get(&number).copied()
+        self.hardware.nics.get(address.nic.index())?.queue_pairs.get(number).copied()
     }
 
     /// The queue pair that `id` is connected to, if there is one of its type.
@@ -292,6 +292,7 @@ impl QueuePair {
         hardware.raise(self.context, kind, EventSubject::QueuePair(self.number));
     }
 
+    #[inline(always)]
     fn send(&mut self, hardware: &mut Hardware, mut packet: Box<Packet>) {
         packet.msn = self.responder.messages_finished;
         hardware.send(&mut self.flow, &mut self.rng, packet);

@@ -9,13 +9,12 @@
 use muslin::Access;
 
 use super::QueuePair;
-use super::replies::Answer;
 use super::work::Arrival;
 use crate::agenda::TimerKind;
 use crate::checker::Tag;
 use crate::hardware::Hardware;
 use crate::memory::{Order, Piece};
-use crate::packet::{Extent, Part, Syndrome};
+use crate::packet::{Extent, Part};
 use crate::{DmaFault, Fabric, NicId};
 
 const HOLD_NS: u32 = 512;
@@ -110,10 +109,10 @@ impl QueuePair {
         }
         if let Some(arrival) = arrival {
             self.place_held(hardware);
-            self.finish_receive(hardware, Ok(arrival));
+            self.finish_receive(hardware, arrival);
         }
         if self.is_reliable() {
-            self.reply(hardware, psn, Answer::Syndrome(Syndrome::Ack));
+            self.send_ack(hardware, psn);
         }
     }
 
@@ -131,11 +130,15 @@ impl QueuePair {
         }
     }
 
+    #[inline]
     pub(super) fn place_held(&mut self, hardware: &mut Hardware) {
-        let placements = &mut self.responder.placements;
-        if placements.held.is_empty() {
-            return;
+        if !self.responder.placements.held.is_empty() {
+            self.land_held(hardware);
         }
+    }
+
+    fn land_held(&mut self, hardware: &mut Hardware) {
+        let placements = &mut self.responder.placements;
         placements.holds_ordered = false;
         (placements.holds_late, placements.is_followed) = (false, false);
         hardware.nics[self.scope.nic.index()].unsettled.retain(|id| *id != self.id);

@@ -52,6 +52,15 @@ impl Reply {
 }
 
 impl QueuePair {
+    /// The same as [`Self::reply`], for the answer that nearly every message gets.
+    pub(super) fn send_ack(&mut self, hardware: &mut Hardware, psn: u32) {
+        if !self.responder.replies.is_empty() {
+            return self.reply(hardware, psn, Answer::Syndrome(Syndrome::Ack));
+        }
+        let packet = hardware.packet(psn, Body::Acknowledge(Syndrome::Ack));
+        self.send(hardware, packet);
+    }
+
     pub(super) fn reply(&mut self, hardware: &mut Hardware, psn: u32, answer: Answer) {
         let reply = Reply { psn, answer };
         if self.responder.replies.is_empty() && !reply.fetches() {
@@ -109,7 +118,7 @@ impl QueuePair {
             match fault.report {
                 Report::Event(_) if hardware.profile.departures.no_responder_fault_events => {}
                 Report::Event(kind) => self.raise(hardware, kind),
-                Report::Receive(status) => self.finish_receive(hardware, Err(status)),
+                Report::Receive(status) => self.finish_receive_badly(hardware, status),
             }
             self.enter_error(hardware);
         }

@@ -100,7 +100,7 @@ impl QueuePair {
         let Ok(packet) = self.next_packet(hardware) else {
             return self.fail_locally(hardware, CompletionStatus::LocalProtection);
         };
-        let busy = serialization(packet.payload().len());
+        let busy = serialization(packet.length());
         self.send(hardware, packet);
 
         let (work, requester) = (&self.sends.pending[cursor], &mut self.requester);
@@ -122,6 +122,7 @@ impl QueuePair {
     }
 
     /// Gives the request at the cursor its sequence numbers, if it may start now.
+    #[inline(always)]
     pub(super) fn start_request(&mut self, hardware: &mut Hardware) -> bool {
         let requester = &self.requester;
         let work = &self.sends.pending[requester.cursor];
@@ -170,6 +171,7 @@ impl QueuePair {
         checked.map_err(|DmaFault| CompletionStatus::LocalProtection)
     }
 
+    #[inline(always)]
     pub(super) fn next_packet(&self, hardware: &mut Hardware) -> Result<Box<Packet>, DmaFault> {
         let (work, psn) = (&self.sends.pending[self.requester.cursor], self.requester.next);
         let index = psn - work.psns.start;
@@ -195,6 +197,7 @@ impl QueuePair {
     }
 
     /// Fails the request at the cursor, once all before it have finished.
+    #[cold]
     pub(super) fn fail_locally(&mut self, hardware: &mut Hardware, status: CompletionStatus) {
         let is_hidden = hardware.profile.departures.flushes_local_errors;
         let status = if is_hidden { CompletionStatus::Flushed } else { status };

@@ -157,7 +157,7 @@ impl QueuePair {
         self.finish_pending_write(hardware);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn execute(
         &mut self,
         hardware: &mut Hardware,
@@ -231,10 +231,10 @@ impl QueuePair {
         self.accept(1, if part.last { Inbound::None } else { Inbound::Send { received: length } });
         if part.last {
             let arrival = Arrival::new(packet, CompletionOpcode::Receive, length, immediate);
-            self.finish_receive(hardware, Ok(Arrival { revoked: revokes, ..arrival }));
+            self.finish_receive(hardware, Arrival { revoked: revokes, ..arrival });
         }
         if packet.ack_request {
-            self.reply(hardware, packet.psn, Answer::Syndrome(Syndrome::Ack));
+            self.send_ack(hardware, packet.psn);
         }
         Ok(())
     }
@@ -275,12 +275,13 @@ impl QueuePair {
             let arrival = immediate.map(|_| Arrival::new(packet, opcode, length, immediate));
             self.finish_write(hardware, packet.psn, arrival);
         } else if packet.ack_request {
-            self.reply(hardware, packet.psn, Answer::Syndrome(Syndrome::Ack));
+            self.send_ack(hardware, packet.psn);
         }
         Ok(())
     }
 
     /// Memory is read only as each response leaves, so a later write can overtake the read.
+    #[inline(never)]
     fn on_read(
         &mut self,
         hardware: &mut Hardware,
@@ -302,6 +303,7 @@ impl QueuePair {
         Ok(())
     }
 
+    #[inline(never)]
     fn on_atomic(
         &mut self,
         hardware: &mut Hardware,
@@ -347,6 +349,7 @@ impl QueuePair {
 
     /// A send or write is acknowledged again, a read is executed again, and an atomic is answered
     /// from its saved result. A read or atomic that has been forgotten is dropped.
+    #[inline(never)]
     fn on_duplicate(&mut self, hardware: &mut Hardware, packet: &Packet) {
         // Newest first: an old entry's sequence number may have come round again.
         let served = self.responder.served.iter().rfind(|served| {
@@ -362,7 +365,7 @@ impl QueuePair {
             (Body::Atomic { .. }, Some(Some(old))) => Answer::Atomic { old, duplicate: true },
             (Body::Send { .. } | Body::Write { .. }, _) if packet.ack_request => {
                 let latest = psn::previous(self.responder.expected_psn);
-                return self.reply(hardware, latest, Answer::Syndrome(Syndrome::Ack));
+                return self.send_ack(hardware, latest);
             }
             _ => return,
         };
@@ -370,8 +373,9 @@ impl QueuePair {
     }
 
     /// Every packet but the last carries exactly one MTU, so ends that disagree on it fail here.
+    #[inline(always)]
     fn checked_payload<'a>(&self, packet: &'a Packet, part: Part) -> Result<&'a [u8], Fault> {
-        match packet.payload().len().cmp(&(self.mtu as usize)) {
+        match packet.length().cmp(&(self.mtu as usize)) {
             Ordering::Equal => Ok(packet.payload()),
             Ordering::Less if part.last => Ok(packet.payload()),
             _ => Err(Fault::INVALID),

@@ -137,6 +137,7 @@ impl QueuePair {
         is_found
     }
 
+    #[inline(never)]
     fn take_shared(&mut self, hardware: &mut Hardware, queue: SharedQueueId) {
         let shared = &mut hardware.shared_queues[queue];
         let Some(work) = shared.waiting.pop_front() else {

@@ -42,7 +42,7 @@ impl QueuePair {
             };
             packet.ack_request = false;
             self.address_datagram(&hardware.profile.departures, &mut packet);
-            busy = serialization(packet.payload().len());
+            busy = serialization(packet.length());
             self.send(hardware, packet);
             let requester = &mut self.requester;
             requester.next += 1;
@@ -135,7 +135,7 @@ impl QueuePair {
     }
 
     pub(super) fn fail_receive(&mut self, hardware: &mut Hardware, status: CompletionStatus) {
-        self.finish_receive(hardware, Err(status));
+        self.finish_receive_badly(hardware, status);
         self.enter_error(hardware);
     }
 }

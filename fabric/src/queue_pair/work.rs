@@ -137,6 +137,7 @@ impl<W> WorkQueue<W> {
         if used + count <= u64::from(depth) { Ok(()) } else { Err(Errno::ENOMEM) }
     }
 
+    #[inline]
     fn finish(&mut self) -> W {
         self.finished += 1;
         self.pending.pop_front().expect("only posted work finishes")
@@ -221,7 +222,8 @@ impl Fabric {
             _ => length,
         };
         queue_pair.sends.require_slots(1, sizes.max_send_wr, departures.frees_send_slots_early)?;
-        let mut work = SendWork {
+        let pair = queue_pair.pair();
+        let work = queue_pair.sends.pending.push_back_mut(SendWork {
             id: request.id,
             operation: request.operation,
             source,
@@ -232,14 +234,16 @@ impl Fabric {
             psns: 0..0,
             tag: Tag::default(),
             extra,
-        };
+        });
         let observers = &mut self.hardware.observers;
         if let Some(checker) = &mut observers.checker {
-            work.tag = checker.tag(observers.caller, id, &work);
+            work.tag = checker.tag(observers.caller, id, work);
         }
-        self.hardware.observe(Observation::PostedSend { pair: queue_pair.pair(), work: &work });
-        queue_pair.sends.pending.push_back(work);
-        require(is_ready)?;
+        self.hardware.observe(Observation::PostedSend { pair, work });
+        if !is_ready {
+            self.hardware.refusals_queued += 1;
+            return Err(Errno::EINVAL);
+        }
         queue_pair.ring_doorbell(&mut self.hardware);
         Ok(())
     }
@@ -292,10 +296,10 @@ impl Fabric {
         }
     }
 
-    /// How many requests in the send queue have not finished.
+    /// How many sends have been queued though they were refused, as some devices do.
     #[inline]
-    pub fn queued_sends(&self, id: QueuePairId) -> usize {
-        self.queue_pairs.get(id).map_or(0, |queue_pair| queue_pair.sends.pending.len())
+    pub fn refusals_queued(&self) -> u64 {
+        self.hardware.refusals_queued
     }
 }
 
@@ -365,31 +369,29 @@ impl QueuePair {
         hardware.complete(self.spec.send_completions, entry, false);
     }
 
-    pub(super) fn finish_receive(
-        &mut self,
-        hardware: &mut Hardware,
-        mut outcome: Result<Arrival, CompletionStatus>,
-    ) {
-        if hardware.profile.departures.hides_invalidated_keys
-            && let Ok(arrival) = &mut outcome
-        {
+    #[inline]
+    pub(super) fn finish_receive(&mut self, hardware: &mut Hardware, mut arrival: Arrival) {
+        if hardware.profile.departures.hides_invalidated_keys {
             arrival.revoked = None;
         }
-        let id = self.receives.finish().id;
-        let completion = match &outcome {
-            Ok(arrival) => {
-                let (status, Arrival { opcode, length, .. }) = (CompletionStatus::Success, arrival);
-                let mut completion = self.completion(hardware, id, status, *opcode, *length);
-                arrival.describe(&mut completion);
-                completion
-            }
-            Err(status) => self.completion(hardware, id, *status, CompletionOpcode::Receive, 0),
-        };
+        let (id, status) = (self.receives.finish().id, CompletionStatus::Success);
+        let mut completion = self.completion(hardware, id, status, arrival.opcode, arrival.length);
+        arrival.describe(&mut completion);
         let slot = Slot::Receive(self.receives.finished);
-        let solicited = outcome.as_ref().is_ok_and(|arrival| arrival.solicited);
-        let tag = outcome.map(|arrival| arrival.tag).unwrap_or_default();
-        let entry = Entry { completion, queue_pair: self.id, slot, tag };
-        hardware.complete(self.spec.receive_completions, entry, solicited);
+        let entry = Entry { completion, queue_pair: self.id, slot, tag: arrival.tag };
+        hardware.complete(self.spec.receive_completions, entry, arrival.solicited);
+    }
+
+    pub(super) fn finish_receive_badly(
+        &mut self,
+        hardware: &mut Hardware,
+        status: CompletionStatus,
+    ) {
+        let id = self.receives.finish().id;
+        let completion = self.completion(hardware, id, status, CompletionOpcode::Receive, 0);
+        let slot = Slot::Receive(self.receives.finished);
+        let entry = Entry { completion, queue_pair: self.id, slot, tag: Tag::default() };
+        hardware.complete(self.spec.receive_completions, entry, false);
     }
 
     /// Flushes both queues, each in order. Nothing orders the two.
@@ -404,7 +406,7 @@ impl QueuePair {
             if sends_next {
                 self.finish_send(hardware, CompletionStatus::Flushed);
             } else {
-                self.finish_receive(hardware, Err(CompletionStatus::Flushed));
+                self.finish_receive_badly(hardware, CompletionStatus::Flushed);
             }
         }
     }
@@ -439,6 +441,7 @@ impl QueuePair {
         (self.sends, self.receives) = Default::default();
     }
 
+    #[inline]
     fn completion(
         &mut self,
         hardware: &Hardware,

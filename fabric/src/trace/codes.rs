@@ -4,6 +4,7 @@ use crate::packet::{Atomic, Body, Part, Service, Syndrome};
 
 impl Body {
     /// The opcode in the base transport header.
+    #[inline]
     pub(crate) fn opcode(&self, service: Service) -> u8 {
         let of_message = |part: Part, immediate: Option<u32>| match (part.first, part.last) {
             (true, false) => 0,

@@ -94,9 +94,8 @@ impl<'a, I: Input> Session<'a, I> {
         let sweep = Sweep::new(Lab { ..self.lab }, self.faults, &settings);
         self.summary.seeds = settings.seeds.start..settings.seeds.start;
         // Strategies need not be `Sync`, so this thread draws every input.
-        let draw = |seeds: Range<u64>| {
-            (sweep.draw(inputs, seeds.start).map(|tree| tree.current()), seeds)
-        };
+        let draw =
+            |seeds: Range<u64>| (sweep.draw(inputs, seeds.start).map(|tree| tree.current()), seeds);
         let run = |(input, seeds): (Result<I, CheckError>, Range<u64>)| match input {
             Ok(input) => sweep.run_group(seeds, &input),
             Err(error) => vec![(seeds.start, Err(error.into()))],

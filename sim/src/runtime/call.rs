@@ -6,6 +6,7 @@ use std::time::Duration;
 use muslin_fabric::Time;
 
 use super::backoff::Streak;
+use super::current::Held;
 use super::state::call_cost;
 use super::thread::Mode;
 use super::{Awaited, Site, State, WorldId, coroutine};
@@ -21,14 +22,14 @@ impl WorldId {
     #[inline]
     #[track_caller]
     pub(crate) fn call<R>(self, body: impl FnOnce(&mut State) -> R) -> R {
-        self.turn(None, body)
+        finish(self.begin_action(), body)
     }
 
     /// A call that only looks at `awaited`, and so may be part of a spin.
     #[inline]
     #[track_caller]
     pub(crate) fn look<R>(self, awaited: Awaited, body: impl FnOnce(&mut State) -> R) -> R {
-        self.turn(Some(awaited), body)
+        finish(self.begin_look(awaited), body)
     }
 
     /// Waits until `attempt` gives something, or for `timeout`.
@@ -41,15 +42,16 @@ impl WorldId {
         timeout: Duration,
         mut attempt: impl FnMut(&mut State) -> Option<R>,
     ) -> Option<R> {
-        let looks = timeout.is_zero().then_some(awaited);
+        let state = if timeout.is_zero() { self.begin_look(awaited) } else { self.begin_action() };
         // No `or_else`: a closure would lose the caller's line.
-        match self.turn(looks, &mut attempt) {
+        match finish(state, &mut attempt) {
             None => self.park(awaited, timeout, attempt),
             outcome => outcome,
         }
     }
 
     /// The rest of [`Self::block`], after a first attempt has failed.
+    #[inline]
     #[track_caller]
     pub(crate) fn park<R>(
         self,
@@ -60,67 +62,109 @@ impl WorldId {
         if timeout.is_zero() {
             return None;
         }
-        let site = Location::caller();
-        let deadline = self.with(|state| state.begin_wait(awaited, site, timeout));
+        let (site, mut state) = (Location::caller(), self.hold());
+        let deadline = state.begin_wait(awaited, site, timeout);
         loop {
-            if self.with(|state| state.wait(awaited, site, deadline)) {
-                self.suspend(site);
+            if state.wait(awaited, site, deadline) {
+                state = suspend(state, site);
             }
-            let (outcome, timed_out) = self.with(|state| {
-                state.resume_call(site);
-                (attempt(state), state.fabric.now() >= deadline)
-            });
-            if outcome.is_some() {
-                return outcome;
+            state.resume_call(site);
+            if let Some(outcome) = attempt(&mut state) {
+                return Some(outcome);
             }
-            if timed_out {
-                self.with(|state| state.end_wait(timeout));
+            if state.fabric.now() >= deadline {
+                state.end_wait(timeout);
                 return None;
             }
         }
     }
 
-    #[inline]
     #[track_caller]
-    fn turn<R>(self, looks: Option<Awaited>, body: impl FnOnce(&mut State) -> R) -> R {
-        let site = Location::caller();
-        if self.with(|state| state.begin_call(looks, site)) {
-            self.suspend(site);
-        }
-        self.with(|state| {
-            state.resume_call(site);
-            let result = body(state);
-            state.take_notices();
-            result
-        })
+    fn begin_action(self) -> Held {
+        self.take_turn(None)
     }
 
-    fn suspend(self, site: Site) {
-        // Asked before the switch: afterwards another thread may be the one that unwinds.
-        let unwinding = self.with(State::is_unwinding);
-        coroutine::suspend();
-        let must_stop = self.with(|state| {
-            state.pulse.called(site);
-            // And again, since it may have been another thread that was unwinding before.
-            let unwinding = unwinding && state.is_unwinding();
-            let thread = state.thread();
-            thread.told_to_unwind |= thread.doomed;
-            thread.doomed && !unwinding
-        });
-        if must_stop {
-            resume_unwind(Box::new(Stopped));
+    #[track_caller]
+    fn begin_look(self, awaited: Awaited) -> Held {
+        self.take_turn(Some(awaited))
+    }
+
+    /// Lets a call's time pass. Mostly nothing else is due meanwhile.
+    #[inline(always)]
+    #[track_caller]
+    fn take_turn(self, looks: Option<Awaited>) -> Held {
+        let (site, mut state) = (Location::caller(), self.hold());
+        match state.begin_call(looks, site) {
+            Turn::Come => state,
+            turn => await_turn(state, turn, site),
         }
     }
 }
 
-/// Each of these says whether the thread must suspend.
+/// When a call may take effect.
+enum Turn {
+    Come,
+    At(Time),
+    /// At the end of this lap of a spin, unless something changes first.
+    AfterLap(Time),
+    /// The world is over its step limit.
+    Never,
+    /// Its thread unwinds, or ought to.
+    Unusual,
+}
+
+#[inline]
+fn finish<R>(mut state: Held, body: impl FnOnce(&mut State) -> R) -> R {
+    let result = body(&mut state);
+    state.take_notices();
+    result
+}
+
+#[inline(never)]
+fn await_turn(mut state: Held, turn: Turn, site: Site) -> Held {
+    let must_suspend = match turn {
+        Turn::Come => false,
+        Turn::At(due) => state.pass_time(due),
+        Turn::AfterLap(until) => state.spin(until),
+        Turn::Never => {
+            state.fail_as_livelocked();
+            true
+        }
+        Turn::Unusual => state.call_while_unwinding(),
+    };
+    if must_suspend {
+        state = suspend(state, site);
+    }
+    state.resume_call(site);
+    state
+}
+
+#[inline]
+fn suspend(mut state: Held, site: Site) -> Held {
+    // Asked before the switch: afterwards another thread may be the one that unwinds.
+    let (world, was_unwinding) = (state.id, state.is_unwinding());
+    drop(state);
+    coroutine::suspend();
+    let mut state = world.hold();
+    state.pulse.called(site);
+    if state.thread().doomed {
+        // And again, since it may have been another thread that was unwinding before.
+        let is_unwinding = was_unwinding && state.is_unwinding();
+        state.thread().told_to_unwind = true;
+        if !is_unwinding {
+            drop(state);
+            resume_unwind(Box::new(Stopped));
+        }
+    }
+    state
+}
+
 impl State {
-    #[inline]
-    fn begin_call(&mut self, looks: Option<Awaited>, site: Site) -> bool {
+    #[inline(always)]
+    fn begin_call(&mut self, looks: Option<Awaited>, site: Site) -> Turn {
         self.pulse.called(site);
         if self.steps_left == 0 {
-            self.fail_as_livelocked();
-            return true;
+            return Turn::Never;
         }
         self.steps_left -= 1;
         let (now, thread) = (self.fabric.now(), &mut self.threads[self.current.0]);
@@ -136,20 +180,38 @@ impl State {
             }
             None => thread.streak.call(now),
         };
-        match pause {
-            Some(pause) => self.spin(now + pause),
-            // Others would see `std::thread::panicking`, so an unwinding thread keeps its turn.
-            None if std::thread::panicking() && self.is_unwinding() => false,
-            // It has caught its unwinding, and must be told again.
-            None if self.thread().crashed => {
-                self.run_queue.push(self.current, now);
-                true
-            }
-            None => {
-                let due = now + call_cost(self.noise, self.thread());
-                self.pass_time(due)
-            }
+        if let Some(pause) = pause {
+            return Turn::AfterLap(now + pause);
         }
+        if thread.crashed || std::thread::panicking() {
+            return Turn::Unusual;
+        }
+        let due = now + call_cost(self.noise, thread);
+        if due >= self.fabric.next_event() || due >= self.run_queue.next() {
+            return Turn::At(due);
+        }
+        self.fabric.advance(due);
+        self.fabric.set_caller(thread.caller(site));
+        Turn::Come
+    }
+}
+
+/// Each of these says whether the thread must suspend.
+impl State {
+    #[cold]
+    fn call_while_unwinding(&mut self) -> bool {
+        let now = self.fabric.now();
+        // Others would see `std::thread::panicking`, so an unwinding thread keeps its turn.
+        if std::thread::panicking() && self.is_unwinding() {
+            return false;
+        }
+        // It has caught its unwinding, and must be told again.
+        if self.thread().crashed {
+            self.run_queue.push(self.fabric.now(), self.current, now);
+            return true;
+        }
+        let due = now + call_cost(self.noise, self.thread());
+        self.pass_time(due)
     }
 
     fn spin(&mut self, mut until: Time) -> bool {
@@ -162,6 +224,7 @@ impl State {
         self.pause(until)
     }
 
+    #[inline]
     fn wait(&mut self, awaited: Awaited, site: Site, deadline: Time) -> bool {
         let thread = self.thread();
         thread.mode = Mode::Waiting;
@@ -169,6 +232,7 @@ impl State {
         self.pause(deadline)
     }
 
+    #[inline]
     fn pause(&mut self, until: Time) -> bool {
         self.check_horizon();
         self.pass_time(until) || self.must_stop()
@@ -185,6 +249,7 @@ impl State {
     }
 
     /// Gives the deadline.
+    #[inline]
     fn begin_wait(&mut self, awaited: Awaited, site: Site, timeout: Duration) -> Time {
         let (now, deadline) = (self.fabric.now(), self.fabric.now().after(timeout));
         // A crashed thread waits only for others to unwind. A loop of its other waits is a spin.
@@ -202,6 +267,7 @@ impl State {
         }
     }
 
+    #[inline]
     fn is_unwinding(&mut self) -> bool {
         if self.began_unwinding { self.thread().told_to_unwind } else { std::thread::panicking() }
     }

@@ -34,6 +34,7 @@ impl Coroutine {
     }
 
     /// Runs it until it suspends, or until it ends and has an outcome.
+    #[inline]
     pub(super) fn resume(&mut self) -> Option<std::thread::Result<()>> {
         let result = self.0.resume(());
         YIELDER.set(ptr::null());
@@ -54,6 +55,7 @@ impl Coroutine {
 }
 
 /// Hands control back to the caller of [`Coroutine::resume`]. Outside a coroutine it does nothing.
+#[inline]
 pub(super) fn suspend() {
     let yielder = YIELDER.get();
     // SAFETY: The pointer is set when a coroutine starts or resumes, and cleared when it stops. So

@@ -1,12 +1,26 @@
 //! The world that this real thread is running. Handles reach it by id, with no lock.
+#![allow(unsafe_code)]
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::State;
 
-thread_local! {
-    static CURRENT: RefCell<Option<Box<State>>> = const { RefCell::new(None) };
+/// It needs no destructor, since a lease takes the state back.
+type Current = RefCell<Option<ManuallyDrop<Box<State>>>>;
+
+/// It must be given up before the user's code runs, a line is logged, or the thread suspends.
+pub(super) type Held = RefMut<'static, State>;
+
+#[inline]
+fn current() -> &'static Current {
+    thread_local! {
+        static CURRENT: Current = const { RefCell::new(None) };
+    }
+    // SAFETY: With no destructor it lasts as long as its thread, and it is not `Sync`, so neither
+    // the reference nor a borrow through it can reach another.
+    unsafe { &*CURRENT.with(std::ptr::from_ref) }
 }
 
 /// Tells a world from every other in the process. Nothing observable depends on it.
@@ -19,12 +33,11 @@ impl WorldId {
         Self(NEXT.fetch_add(1, Ordering::Relaxed))
     }
 
-    /// `body` must not run the user's code, log, or suspend.
     #[inline]
     #[track_caller]
-    pub(crate) fn with<R>(self, body: impl FnOnce(&mut State) -> R) -> R {
-        match self.try_with(body) {
-            Some(result) => result,
+    pub(super) fn hold(self) -> Held {
+        match self.try_hold() {
+            Some(state) => state,
             None => panic!(
                 "a simulated object was used outside its world: it works only while that world \
                  runs, on threads that were started through `World::host` or `Host::spawn`"
@@ -32,16 +45,33 @@ impl WorldId {
         }
     }
 
+    /// `body` must not run the user's code, log, or suspend.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn with<R>(self, body: impl FnOnce(&mut State) -> R) -> R {
+        body(&mut self.hold())
+    }
+
     /// For destructors, which do nothing outside their world.
     #[inline]
     pub(crate) fn try_with<R>(self, body: impl FnOnce(&mut State) -> R) -> Option<R> {
-        with_any_world(|state| (state.id == self).then(|| body(state))).flatten()
+        self.try_hold().map(|mut state| body(&mut state))
+    }
+
+    #[inline]
+    fn try_hold(self) -> Option<Held> {
+        hold_any_world().filter(|state| state.id == self)
     }
 }
 
 #[inline]
+fn hold_any_world() -> Option<Held> {
+    RefMut::filter_map(current().borrow_mut(), |state| Some(&mut ***state.as_mut()?)).ok()
+}
+
+#[inline]
 pub(crate) fn with_any_world<R>(body: impl FnOnce(&mut State) -> R) -> Option<R> {
-    CURRENT.try_with(|current| current.borrow_mut().as_deref_mut().map(body)).ok().flatten()
+    hold_any_world().map(|mut state| body(&mut state))
 }
 
 /// Whether this code runs on a thread whose host has crashed.
@@ -55,16 +85,16 @@ pub(super) struct Lease<'a>(&'a mut Option<Box<State>>);
 impl<'a> Lease<'a> {
     /// Gives `None` if this thread is already running a world.
     pub(super) fn new(home: &'a mut Option<Box<State>>) -> Option<Self> {
-        if CURRENT.with_borrow(Option::is_some) {
+        if current().borrow().is_some() {
             return None;
         }
-        CURRENT.set(home.take());
+        current().replace(home.take().map(ManuallyDrop::new));
         Some(Self(home))
     }
 }
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        *self.0 = CURRENT.take();
+        *self.0 = current().take().map(ManuallyDrop::into_inner);
     }
 }

@@ -6,10 +6,11 @@ use muslin_fabric::Time;
 
 use super::State;
 
-const DEFAULT_HORIZON: Duration = Duration::from_secs(2 * 3600);
+const DEFAULT_HORIZON_NS: u64 = 2 * 3600 * 1_000_000_000;
 
 pub(crate) struct Horizon {
-    length: Duration,
+    /// In nanoseconds.
+    length: u64,
     progressed: Time,
     /// The longest timed wait since then. A loop of equal sleeps is excused only once.
     longest_wait: u64,
@@ -19,7 +20,7 @@ pub(crate) struct Horizon {
 impl Default for Horizon {
     fn default() -> Self {
         Self {
-            length: DEFAULT_HORIZON,
+            length: DEFAULT_HORIZON_NS,
             progressed: Time(0),
             longest_wait: 0,
             excused_until: Time(0),
@@ -29,7 +30,7 @@ impl Default for Horizon {
 
 impl Horizon {
     pub(crate) fn set(&mut self, length: Duration) {
-        self.length = length;
+        self.length = Time(0).after(length).0;
     }
 
     #[inline]
@@ -41,6 +42,7 @@ impl Horizon {
         self.progressed
     }
 
+    #[inline]
     pub(super) fn allow_wait(&mut self, now: Time, deadline: Time) {
         if deadline != Time::NEVER && deadline - now > self.longest_wait {
             self.longest_wait = deadline - now;
@@ -50,8 +52,7 @@ impl Horizon {
 
     #[inline]
     fn is_past(&self, now: Time) -> bool {
-        let quiet = now - self.progressed.max(self.excused_until);
-        quiet > 0 && u128::from(quiet) > self.length.as_nanos()
+        now - self.progressed > self.length && now - self.excused_until > self.length
     }
 }
 

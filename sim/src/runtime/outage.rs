@@ -93,7 +93,7 @@ impl State {
         let crashes = !std::mem::replace(&mut condition.crashed, health.crashed) && health.crashed;
         if !health.paused || crashes {
             for thread in std::mem::take(&mut condition.held) {
-                self.run_queue.push(thread, self.fabric.now());
+                self.run_queue.push(self.fabric.now(), thread, self.fabric.now());
             }
         }
         if crashes {

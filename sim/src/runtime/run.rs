@@ -8,8 +8,7 @@ use muslin_fabric::{Time, What};
 use super::call::Stopped;
 use super::coroutine::{Body, Coroutine};
 use super::current::Lease;
-use super::run_queue::RunQueue;
-use super::thread::Code;
+use super::thread::{Code, Thread};
 use super::{Alarm, State, ThreadId, WorldId, watchdog};
 use crate::RunError;
 
@@ -72,7 +71,7 @@ fn unwind_all(world: WorldId) -> Option<RunError> {
 }
 
 fn run_while(world: WorldId, goes_on: impl Fn(&State) -> bool) {
-    while let Some((id, code)) = world.with(|state| state.begin_turn(&goes_on)) {
+    while let Some(code) = world.with(|state| state.begin_turn(&goes_on)) {
         let mut coroutine = match code {
             Code::Suspended(coroutine) => coroutine,
             Code::Unstarted(body) => match start(world, body) {
@@ -82,10 +81,7 @@ fn run_while(world: WorldId, goes_on: impl Fn(&State) -> bool) {
             Code::Running => unreachable!("a running thread is not in the run queue"),
         };
         match coroutine.resume() {
-            None => world.with(|state| {
-                state.end_turn();
-                state.threads[id.0].code = Code::Suspended(coroutine);
-            }),
+            None => world.with(|state| state.end_turn().code = Code::Suspended(coroutine)),
             Some(outcome) => {
                 coroutine.recycle();
                 let panic = outcome.err().filter(|payload| !payload.is::<Stopped>());
@@ -97,7 +93,7 @@ fn run_while(world: WorldId, goes_on: impl Fn(&State) -> bool) {
 }
 
 /// A doomed thread only drops its closure, on its own stack since that runs the user's code too.
-fn start(world: WorldId, body: Body) -> Option<Coroutine> {
+fn start(world: WorldId, body: Body) -> Option<Box<Coroutine>> {
     let doomed = world.with(|state| state.thread().doomed);
     let body = if doomed { Box::new(move || drop(body)) } else { body };
     Coroutine::new(body)
@@ -110,6 +106,7 @@ fn start(world: WorldId, body: Body) -> Option<Coroutine> {
             });
         })
         .ok()
+        .map(Box::new)
 }
 
 pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> String {
@@ -132,7 +129,8 @@ impl State {
         }
     }
 
-    fn begin_turn(&mut self, goes_on: impl Fn(&Self) -> bool) -> Option<(ThreadId, Code)> {
+    #[inline]
+    fn begin_turn(&mut self, goes_on: impl Fn(&Self) -> bool) -> Option<Code> {
         if !goes_on(self) {
             return None;
         }
@@ -149,13 +147,16 @@ impl State {
         self.fabric.mute_checker(thread.doomed);
         self.pulse.switched_to(thread.host.0);
         self.fabric.note(u64::from(thread.host.0) << 32 | u64::from(thread.number));
-        Some((id, mem::replace(&mut thread.code, Code::Running)))
+        Some(mem::replace(&mut thread.code, Code::Running))
     }
 
-    fn end_turn(&mut self) {
+    #[inline]
+    fn end_turn(&mut self) -> &mut Thread {
         self.is_inside_thread = false;
-        self.fabric.swap_knowledge(&mut self.threads[self.current.0].knowledge);
+        let thread = &mut self.threads[self.current.0];
+        self.fabric.swap_knowledge(&mut thread.knowledge);
         self.fabric.mute_checker(false);
+        thread
     }
 
     fn end_thread(&mut self, panic: Option<String>) {
@@ -180,7 +181,7 @@ impl State {
         self.horizon.progressed(self.fabric.now());
         for (index, thread) in &mut self.threads {
             thread.doomed = true;
-            self.run_queue.push(ThreadId(index), self.fabric.now());
+            self.run_queue.push(self.fabric.now(), ThreadId(index), self.fabric.now());
         }
     }
 
@@ -190,6 +191,7 @@ impl State {
         self.fabric.take_findings();
         self.fabric.hold_recording(false);
         self.threads.drain().for_each(mem::forget);
-        (self.run_queue, self.mains_left) = (RunQueue::default(), 0);
+        while self.run_queue.pop().is_some() {}
+        self.mains_left = 0;
     }
 }

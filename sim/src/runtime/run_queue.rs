@@ -1,81 +1,134 @@
 //! The threads that are due, earliest first.
 //!
-//! A waiting thread is usually woken long before its timeout. So this heap moves its entry, where
-//! `BinaryHeap` would leave a dead one behind for every wait.
+//! A waiting thread is usually woken long before its timeout. So this heap takes its entry out,
+//! where `BinaryHeap` would leave a dead one behind for every wait.
 
-use muslin_fabric::Time;
+use muslin_fabric::{Time, Wheel};
 
 use super::ThreadId;
 
-const ABSENT: u32 = u32::MAX;
-
-#[derive(Default)]
 pub(super) struct RunQueue {
-    heap: Vec<Entry>,
-    /// Where each thread is in the heap.
-    positions: Vec<u32>,
+    soon: Wheel<ThreadId>,
+    later: Vec<Entry>,
+    /// The time of the first entry of either.
+    next: Time,
+    /// By thread.
+    places: Vec<Place>,
     pushed: u64,
+}
+
+impl Default for RunQueue {
+    fn default() -> Self {
+        let (soon, later, places) = Default::default();
+        Self { soon, later, next: Time::NEVER, places, pushed: 0 }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Absent,
+    Soon(Time),
+    Later(usize),
 }
 
 #[derive(Clone, Copy)]
 struct Entry {
-    /// The time, and then first in, first out.
-    key: (Time, u64),
+    time: Time,
+    order: u64,
     thread: ThreadId,
+}
+
+impl Entry {
+    /// First in, first out at one instant. One wide comparison needs no branch.
+    #[inline]
+    fn precedes(&self, other: &Self) -> bool {
+        let key = |entry: &Self| u128::from(entry.time.0) << 64 | u128::from(entry.order);
+        key(self) < key(other)
+    }
 }
 
 impl RunQueue {
     #[inline]
     pub(super) fn next(&self) -> Time {
-        self.heap.first().map_or(Time::NEVER, |entry| entry.key.0)
+        self.next
     }
 
     /// Makes `thread` due at `time`, unless it is due sooner.
-    pub(super) fn push(&mut self, thread: ThreadId, time: Time) {
-        if self.positions.len() <= thread.0 {
-            self.positions.resize(thread.0 + 1, ABSENT);
+    #[inline]
+    pub(super) fn push(&mut self, now: Time, thread: ThreadId, time: Time) {
+        match self.places.get(thread.0) {
+            None => self.places.resize(thread.0 + 1, Place::Absent),
+            Some(Place::Absent) => {}
+            Some(&Place::Soon(due)) if due <= time => return,
+            Some(&Place::Soon(due)) => self.soon.retain_at(due, |other| *other != thread),
+            Some(&Place::Later(at)) if self.later[at].time <= time => return,
+            Some(&Place::Later(at)) => self.remove_later(at),
         }
-        self.pushed += 1;
-        let entry = Entry { key: (time, self.pushed), thread };
-        let mut at = self.positions[thread.0] as usize;
-        if at == ABSENT as usize {
-            at = self.heap.len();
-            self.heap.push(entry);
-        } else if self.heap[at].key < entry.key {
-            return;
+        self.next = self.next.min(time);
+        if Wheel::<ThreadId>::reaches(now, time) {
+            self.soon.push(time, thread);
+            self.places[thread.0] = Place::Soon(time);
+        } else {
+            self.pushed += 1;
+            let entry = Entry { time, order: self.pushed, thread };
+            self.later.push(entry);
+            self.settle(self.later.len() - 1, entry);
         }
-        while at > 0 && entry.key < self.heap[(at - 1) / 2].key {
-            self.put(at, self.heap[(at - 1) / 2]);
+    }
+
+    #[inline]
+    pub(super) fn pop(&mut self) -> Option<ThreadId> {
+        let thread = match self.later.first() {
+            Some(&Entry { time, thread, .. }) if time == self.next => {
+                self.remove_later(0);
+                thread
+            }
+            _ => self.soon.pop()?,
+        };
+        self.places[thread.0] = Place::Absent;
+        self.next = self.later.first().map_or(Time::NEVER, |it| it.time).min(self.soon.next());
+        Some(thread)
+    }
+
+    #[inline]
+    fn remove_later(&mut self, at: usize) {
+        if let Some(last) = self.later.pop().filter(|_| at < self.later.len()) {
+            self.settle(at, last);
+        }
+    }
+
+    /// Fills the hole `at`, which it first moves up or down the heap to where `entry` belongs.
+    #[inline]
+    fn settle(&mut self, mut at: usize, entry: Entry) {
+        let (heap, places) = (&mut self.later[..], &mut self.places[..]);
+        while at > 0 && entry.precedes(&heap[(at - 1) / 2]) {
+            put(heap, places, at, heap[(at - 1) / 2]);
             at = (at - 1) / 2;
         }
-        self.put(at, entry);
-    }
-
-    pub(super) fn pop(&mut self) -> Option<ThreadId> {
-        let first = self.heap.first()?.thread;
-        self.positions[first.0] = ABSENT;
-        let last = self.heap.pop()?;
-        if !self.heap.is_empty() {
-            let mut at = 0;
-            while let Some(child) = self.earlier_child(at)
-                && self.heap[child].key < last.key
-            {
-                self.put(at, self.heap[child]);
-                at = child;
-            }
-            self.put(at, last);
+        while let Some(child) = earlier_child(heap, at)
+            && heap[child].precedes(&entry)
+        {
+            put(heap, places, at, heap[child]);
+            at = child;
         }
-        Some(first)
+        put(heap, places, at, entry);
     }
+}
 
-    fn earlier_child(&self, at: usize) -> Option<usize> {
-        (2 * at + 1..self.heap.len().min(2 * at + 3)).min_by_key(|child| self.heap[*child].key)
+#[inline]
+fn earlier_child(heap: &[Entry], at: usize) -> Option<usize> {
+    let left = 2 * at + 1;
+    match heap.get(left..)? {
+        [] => None,
+        [_] => Some(left),
+        [one, other, ..] => Some(left + usize::from(other.precedes(one))),
     }
+}
 
-    fn put(&mut self, at: usize, entry: Entry) {
-        self.heap[at] = entry;
-        self.positions[entry.thread.0] = at as u32;
-    }
+#[inline]
+fn put(heap: &mut [Entry], places: &mut [Place], at: usize, entry: Entry) {
+    heap[at] = entry;
+    places[entry.thread.0] = Place::Later(at);
 }
 
 #[cfg(test)]
@@ -88,14 +141,19 @@ mod tests {
     fn agrees_with_a_sorted_list() {
         let mut rng = Rng::new(1, Stream::Random { host: 0, thread: 0 });
         let (mut queue, mut list) = (RunQueue::default(), Vec::<(Time, ThreadId)>::new());
-        for _ in 0..10_000 {
+        let mut now = Time(0);
+        for step in 0..20_000 {
+            list.sort_by_key(|(time, _)| *time);
+            assert_eq!(queue.next(), list.first().map_or(Time::NEVER, |entry| entry.0));
             if rng.below(3) == 0 {
-                list.sort_by_key(|(time, _)| *time);
+                now = list.first().map_or(now, |entry| entry.0);
                 assert_eq!(queue.pop(), (!list.is_empty()).then(|| list.remove(0).1));
                 continue;
             }
-            let (time, thread) = (Time(rng.below(50)), ThreadId(rng.below(40) as usize));
-            queue.push(thread, time);
+            // In turn all are near, and then on both sides of the wheel's reach, with ties.
+            let time = now + rng.below(50) * [1, 128, 89][step / 2000 % 3];
+            let thread = ThreadId(rng.below(40) as usize);
+            queue.push(now, thread, time);
             list.retain(|entry| entry.1 != thread || entry.0 <= time);
             if list.iter().all(|entry| entry.1 != thread) {
                 list.push((time, thread));

@@ -163,7 +163,7 @@ impl State {
         machine.threads_spawned += 1;
         let start = self.fabric.now() + self.noise.delay(&mut thread.schedule, START_JITTER_NS);
         let index = self.threads.insert(thread);
-        self.run_queue.push(ThreadId(index), start);
+        self.run_queue.push(self.fabric.now(), ThreadId(index), start);
         &mut self.threads[index]
     }
 
@@ -262,28 +262,34 @@ impl State {
     #[inline]
     fn wake_spinners(&mut self, host: NicId) {
         while let Some(id) = self.hosts[host.index()].spinners.pop() {
-            if let Some(thread) = self.threads.get_mut(id.0) {
-                thread.listed = false;
-                self.wake(id);
-            }
+            self.wake_after(id, |thread| thread.listed = false);
         }
     }
 
     pub(crate) fn wake(&mut self, id: ThreadId) {
-        let Some(thread) = self.threads.get_mut(id.0).filter(|thread| thread.mode != Mode::Busy)
-        else {
-            return;
-        };
-        let due = self.fabric.now() + call_cost(self.noise, thread);
-        self.make_due(id, due);
+        self.wake_after(id, |_| {});
+    }
+
+    fn wake_after(&mut self, id: ThreadId, prepare: impl FnOnce(&mut Thread)) {
+        let Some(thread) = self.threads.get_mut(id.0) else { return };
+        prepare(thread);
+        if std::mem::replace(&mut thread.mode, Mode::Busy) != Mode::Busy {
+            let due = self.fabric.now() + call_cost(self.noise, thread);
+            self.schedule(id, due);
+        }
     }
 
     pub(super) fn make_due(&mut self, id: ThreadId, due: Time) {
         self.threads[id.0].mode = Mode::Busy;
+        self.schedule(id, due);
+    }
+
+    #[inline]
+    fn schedule(&mut self, id: ThreadId, due: Time) {
         if self.is_inside_thread && id == self.current {
             self.current_due = self.current_due.min(due);
         } else {
-            self.run_queue.push(id, due);
+            self.run_queue.push(self.fabric.now(), id, due);
         }
     }
 
@@ -291,15 +297,20 @@ impl State {
     #[inline]
     pub(crate) fn take_notices(&mut self) {
         while let Some(notice) = self.fabric.take_notice() {
-            match notice {
-                Notice::Activity(host) => self.changed(host),
-                Notice::Interrupt(host) => {
-                    self.changed(host);
-                    std::mem::take(&mut self.hosts[host.index()].interrupt_waiters).wake_all(self);
-                }
-                Notice::Health(host) => self.on_health(host),
-                Notice::Alarm(token) => self.on_alarm(token),
+            self.on_notice(notice);
+        }
+    }
+
+    #[inline(never)]
+    fn on_notice(&mut self, notice: Notice) {
+        match notice {
+            Notice::Activity(host) => self.changed(host),
+            Notice::Interrupt(host) => {
+                self.changed(host);
+                std::mem::take(&mut self.hosts[host.index()].interrupt_waiters).wake_all(self);
             }
+            Notice::Health(host) => self.on_health(host),
+            Notice::Alarm(token) => self.on_alarm(token),
         }
     }
 
@@ -317,12 +328,13 @@ impl State {
         if !must_suspend {
             self.fabric.advance(due);
         } else if due != Time::NEVER {
-            self.run_queue.push(self.current, due);
+            self.run_queue.push(self.fabric.now(), self.current, due);
         }
         must_suspend
     }
 
     /// The next thread to run, with the clock at its time. `None` if none ever will.
+    #[inline]
     pub(super) fn next_thread(&mut self) -> Option<ThreadId> {
         self.current_due = Time::NEVER;
         loop {
@@ -344,15 +356,14 @@ impl State {
     }
 
     /// Runs the fabric until a thread is due.
+    #[inline]
     fn run_events(&mut self) {
-        loop {
-            let event = self.fabric.next_event();
-            if event > self.current_due.min(self.run_queue.next())
-                || event == Time::NEVER
-                || self.must_stop()
-            {
-                return;
-            }
+        while let event = self.fabric.next_event()
+            && event <= self.run_queue.next()
+            && event <= self.current_due
+            && event != Time::NEVER
+            && !self.must_stop()
+        {
             self.fabric.step();
             self.take_notices();
             self.pulse.beat();

@@ -48,7 +48,8 @@ pub(crate) struct Thread {
 
 pub(super) enum Code {
     Unstarted(Body),
-    Suspended(Coroutine),
+    /// Boxed, since it moves twice a turn.
+    Suspended(Box<Coroutine>),
     Running,
 }
 

@@ -129,26 +129,27 @@ impl QueuePair {
         explain: impl Fn(Errno, usize, &R, QueuePairCapabilities, QueuePairState) -> PostError,
         mut post: impl FnMut(&mut Fabric, QueuePairId, &R) -> Result<(), Errno>,
     ) -> Result<(), PostError> {
-        let id = self.owned.id;
+        let (id, mut result) = (self.owned.id, Ok(()));
         self.owned.device.world.call(|state| {
-            let mut result = Ok(());
+            let alive = state.require_alive();
             for (index, request) in requests.iter().enumerate() {
-                let queued = state.fabric.queued_sends(id);
-                let outcome =
-                    state.require_alive().and_then(|()| post(&mut state.fabric, id, request));
-                if let Err(errno) = outcome {
-                    let now = state.fabric.queue_pair_state(id);
-                    let refused = Err(explain(errno, index, request, self.capabilities, now));
-                    if state.fabric.queued_sends(id) == queued {
-                        return if fits(request) { refused } else { result.and(refused) };
-                    }
+                let queued = state.fabric.refusals_queued();
+                if let Err(errno) = alive.and_then(|()| post(&mut state.fabric, id, request)) {
+                    std::hint::cold_path();
                     // A device that queues what it refuses does so with the whole chain.
-                    result = result.and(refused);
+                    let goes_on = state.fabric.refusals_queued() != queued;
+                    if result.is_ok() || (!goes_on && fits(request)) {
+                        let now = state.fabric.queue_pair_state(id);
+                        result = Err(explain(errno, index, request, self.capabilities, now));
+                    }
+                    if !goes_on {
+                        return;
+                    }
                 }
                 state.acted();
             }
-            result
-        })
+        });
+        result
     }
 }
 

@@ -12,7 +12,8 @@ use crate::programs::*;
 
 #[test]
 fn a_pass_has_the_same_summary() {
-    let check = checker(Faults::network()).name("threads-pass").seeds(3..130);
+    let check =
+        checker(Faults::of([FaultKind::Loss, FaultKind::Delay])).name("threads-pass").seeds(3..130);
     // A boxed strategy cannot be shared between threads.
     let on = |count| check.clone().threads(count).run(amounts().boxed(), runs_to_its_end);
     assert_eq!(on(1).seeds(), 3..130);
