@@ -3,6 +3,7 @@
 //! Arguments pick the measures whose names contain them.
 
 mod memory;
+mod refusals;
 mod time;
 
 use std::env;
@@ -19,10 +20,11 @@ struct Figure {
 
 type Measure = fn() -> Vec<Figure>;
 
-const MEASURES: [(&str, Measure); 7] = [
+const MEASURES: [(&str, Measure); 8] = [
     ("hosts", time::many_hosts),
     ("wait", time::long_wait),
     ("sweep", time::sweep),
+    ("refusal", refusals::slowest),
     ("all_reduce", memory::all_reduce),
     ("queue_pair", memory::idle_queue_pair),
     ("long_run", memory::long_run),
