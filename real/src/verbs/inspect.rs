@@ -6,7 +6,7 @@ use muslin::backend::{Inspect, ReceivedRequest};
 use muslin::{LocalKey, PostError, SendRequest, Sge};
 use rdma_sys::{ibv_send_flags, ibv_send_wr, ibv_wr_opcode};
 
-use super::{RealQueuePair, post};
+use super::{RealQueuePair, request};
 
 impl Inspect for RealQueuePair {
     fn post_and_inspect(
@@ -14,7 +14,7 @@ impl Inspect for RealQueuePair {
         requests: &[SendRequest<'_>],
     ) -> Result<Vec<ReceivedRequest>, PostError> {
         let mut received = Vec::new();
-        post::chain(self, requests, |mut next| {
+        request::post_send_chain(self, requests, |mut next| {
             // SAFETY: The list is the one that the provider is about to walk in the same way.
             unsafe {
                 while let Some(raw) = next.as_ref() {

@@ -1,4 +1,6 @@
-//! Posting chains of requests, with no allocation, lock or system call of our own.
+//! Posting requests, with no allocation, lock or system call of our own.
+//!
+//! Every instruction here counts: `scripts/verbs-cost.py` holds it against bare `rdma-sys`.
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
@@ -12,89 +14,115 @@ use super::errno;
 /// How many requests go to the provider in one call. This many keep the frame under a page.
 const BATCH_LENGTH: usize = 16;
 
-/// What sends and receives do differently, on a queue `Q`.
-pub(super) trait Request<Q> {
+/// A request as the provider takes it. `raw` is first, so a pointer to a slot is one to `raw`.
+#[repr(C)]
+pub(super) struct Slot<Raw> {
+    pub(super) raw: MaybeUninit<Raw>,
+    /// The entry for inline data.
+    pub(super) spare: MaybeUninit<ibv_sge>,
+}
+
+impl<Raw> Slot<Raw> {
+    const EMPTY: Self = Self { raw: MaybeUninit::uninit(), spare: MaybeUninit::uninit() };
+}
+
+/// Where requests of type `R` go.
+pub(super) trait Queue<R>: Copy {
     /// `ibv_send_wr` or `ibv_recv_wr`.
     type Raw;
+
+    /// Fills `slot`, which may then point into `request` and into itself. Gives false if no
+    /// provider may be shown the request.
+    ///
+    /// Providers check sizes too, but in `int`: mlx5 takes 2 GiB of inline data for a negative
+    /// length, which passes, and copies it.
+    fn encode(self, request: &R, slot: &mut Slot<Self::Raw>) -> bool;
+
+    /// The link to the next request, which encoding leaves null.
+    fn link(raw: &mut Self::Raw) -> &mut *mut Self::Raw;
 
     /// `ibv_post_send`, `ibv_post_recv` or `ibv_post_srq_recv`.
     ///
     /// # Safety
     ///
-    /// `head` must be a whole list of encoded requests that fit `queue`.
-    unsafe fn post(queue: &Q, head: *mut Self::Raw, refused: &mut *mut Self::Raw) -> c_int;
+    /// `head` must be a whole list of requests that this queue has encoded.
+    unsafe fn post(self, head: *mut Self::Raw, refused: &mut *mut Self::Raw) -> c_int;
 
-    /// Whether a provider may be shown the request.
-    ///
-    /// Providers check sizes too, but in `int`: mlx5 takes 2 GiB of inline data for a negative
-    /// length, which passes, and copies it.
-    fn fits(&self, queue: &Q) -> bool;
+    fn refused(self, request: &R, errno: Errno, index: usize) -> PostError;
+}
 
-    /// The result points into `self`, and for inline data at `spare`.
-    fn encode(
-        &self,
-        queue: &Q,
-        spare: &mut MaybeUninit<ibv_sge>,
-        next: *mut Self::Raw,
-    ) -> Self::Raw;
-
-    fn refused(&self, errno: Errno, index: usize, queue: &Q) -> PostError;
+/// Inlined, so that what the caller knows of the request decides the branches at compile time.
+#[inline(always)]
+pub(super) fn one<R, Q: Queue<R>>(queue: Q, request: &R) -> Result<(), PostError> {
+    let mut slot = Slot::EMPTY;
+    let errno = if queue.encode(request, &mut slot) {
+        // SAFETY: As in `chain`, for a list of one.
+        match errno::check(unsafe { queue.post(slot.raw.as_mut_ptr(), &mut ptr::null_mut()) }) {
+            Ok(()) => return Ok(()),
+            Err(errno) => errno,
+        }
+    } else {
+        Errno::EINVAL
+    };
+    Err(queue.refused(request, errno, 0))
 }
 
 /// Posts `requests` up to the first that is refused.
 ///
 /// `observe` gets the head of each linked list just before the provider does.
-#[inline]
-pub(super) fn chain<Q, R: Request<Q>>(
-    queue: &Q,
+#[inline(always)]
+pub(super) fn chain<R, Q: Queue<R>>(
+    queue: Q,
     requests: &[R],
-    mut observe: impl FnMut(*const R::Raw),
+    mut observe: impl FnMut(*const Q::Raw),
 ) -> Result<(), PostError> {
-    let fitting = requests.iter().take_while(|request| request.fits(queue)).count();
+    let mut slots = [const { Slot::<Q::Raw>::EMPTY }; BATCH_LENGTH];
+    let slots = slots.as_mut_ptr();
     let mut posted = 0;
-    while posted < fitting {
-        let batch = &requests[posted..fitting.min(posted + BATCH_LENGTH)];
-        // SAFETY: The batch is neither empty nor too long, and its requests fit.
-        if let Err((errno, index)) = unsafe { post_batch(queue, batch, &mut observe) } {
-            return Err(batch[index].refused(errno, posted + index, queue));
+    while posted < requests.len() {
+        let batch = &requests[posted..requests.len().min(posted + BATCH_LENGTH)];
+        // SAFETY: There are slots for a whole batch.
+        let length = unsafe { encode_list(queue, batch, slots) };
+        if length == 0 {
+            return Err(queue.refused(&batch[0], Errno::EINVAL, posted));
         }
-        posted += batch.len();
+        observe(slots.cast());
+        let mut refused = ptr::null_mut();
+        // SAFETY: The queue is live. The list is whole, and all that it points to outlasts the
+        // call. The provider only reads it, and leaves addresses to the NIC, which checks them
+        // against their keys (see `mlx5`). Inline data, which it does read, is a borrowed slice.
+        if let Err(errno) = errno::check(unsafe { queue.post(slots.cast(), &mut refused) }) {
+            // rxe leaves the pointer null when the kernel refuses the whole call.
+            let index = (0..length).find(|&index| slots.wrapping_add(index) == refused.cast());
+            let index = posted + index.unwrap_or(0);
+            return Err(queue.refused(&requests[index], errno, index));
+        }
+        posted += length;
     }
-    match requests.get(fitting) {
-        Some(request) => Err(request.refused(Errno::EINVAL, fitting, queue)),
-        None => Ok(()),
-    }
+    Ok(())
 }
 
-/// On failure, also gives the position of the refused request.
+/// Links the requests before the first that does not fit, and gives how many they are.
 ///
 /// # Safety
 ///
-/// `batch` must hold from 1 to [`BATCH_LENGTH`] requests, all of which fit the queue.
-#[inline]
-unsafe fn post_batch<Q, R: Request<Q>>(
-    queue: &Q,
-    batch: &[R],
-    observe: &mut impl FnMut(*const R::Raw),
-) -> Result<(), (Errno, usize)> {
-    let mut list = [const { MaybeUninit::<R::Raw>::uninit() }; BATCH_LENGTH];
-    let mut spares = [const { MaybeUninit::uninit() }; BATCH_LENGTH];
-    let head = list.as_mut_ptr().cast::<R::Raw>();
-    for (index, (request, spare)) in batch.iter().zip(&mut spares).enumerate() {
-        let is_last = index + 1 == batch.len();
-        let next = if is_last { ptr::null_mut() } else { head.wrapping_add(index + 1) };
-        // SAFETY: `index` is below the length of `spares`, which is that of `list`.
-        unsafe { head.add(index).write(request.encode(queue, spare, next)) };
+/// `slots` must have room for `batch`.
+#[inline(always)]
+unsafe fn encode_list<R, Q: Queue<R>>(queue: Q, batch: &[R], slots: *mut Slot<Q::Raw>) -> usize {
+    let mut next = slots;
+    // SAFETY: Each request has a slot, and only one that has been encoded is linked.
+    unsafe {
+        for request in batch {
+            let slot = next;
+            if !queue.encode(request, &mut *slot) {
+                break;
+            }
+            next = slot.add(1);
+            *Q::link(&mut *slot.cast()) = next.cast();
+        }
+        if next != slots {
+            *Q::link(&mut *next.sub(1).cast()) = ptr::null_mut();
+        }
+        next.offset_from_unsigned(slots)
     }
-    observe(head);
-    let mut refused = ptr::null_mut();
-    // SAFETY: The queue is live. The list is whole, and all that it points to outlasts the
-    // call. The provider only reads it, and leaves addresses to the NIC, which checks them
-    // against their keys (see `mlx5`). Inline data, which it does read, is a borrowed slice.
-    let code = unsafe { R::post(queue, head, &mut refused) };
-    errno::check(code).map_err(|errno| {
-        // rxe leaves the pointer null when the kernel refuses the whole call.
-        let index = (0..batch.len()).find(|&index| head.wrapping_add(index) == refused);
-        (errno, index.unwrap_or(0))
-    })
 }

@@ -17,7 +17,7 @@ use super::completion::SharedQueue;
 use super::context::OpenDevice;
 use super::owned::Owned;
 use super::shared_receives::SharedReceives;
-use super::{attributes, errno, locked_memory, mlx5, post};
+use super::{attributes, errno, locked_memory, mlx5, post, request};
 use crate::RealHost;
 
 /// A send queue and a receive queue (`ibv_qp`).
@@ -197,12 +197,22 @@ impl QueuePair for RealQueuePair {
 
     #[inline]
     fn post_send_chain(&self, requests: &[SendRequest<'_>]) -> Result<(), PostError> {
-        post::chain(self, requests, |_| ())
+        request::post_send_chain(self, requests, |_| ())
     }
 
     #[inline]
     fn post_receive_chain(&self, requests: &[ReceiveRequest<'_>]) -> Result<(), PostError> {
         post::chain(self, requests, |_| ())
+    }
+
+    #[inline(always)]
+    fn post_send(&self, request: &SendRequest<'_>) -> Result<(), PostError> {
+        request::post_send(self, request)
+    }
+
+    #[inline(always)]
+    fn post_receive(&self, request: &ReceiveRequest<'_>) -> Result<(), PostError> {
+        post::one(self, request)
     }
 
     fn destroy(self) -> Result<(), DestroyError<Self>> {

@@ -1,7 +1,8 @@
 //! Work requests as `ibv_send_wr` and `ibv_recv_wr`.
 
 use std::ffi::c_int;
-use std::mem::{self, MaybeUninit, offset_of};
+use std::mem::{self, offset_of};
+use std::ptr;
 
 use muslin::backend::{
     datagram_refused, receive_refused, receive_refused_for_sharing, send_is_expressible,
@@ -16,7 +17,7 @@ use rdma_sys::{
     ibv_sge, ibv_wr_opcode, ud_t,
 };
 
-use super::post::Request;
+use super::post::{self, Queue, Slot};
 use super::{RealAddressHandle, RealQueuePair, RealSharedReceiveQueue};
 
 // Providers read the caller's entries in place.
@@ -28,146 +29,160 @@ const _: () = {
     assert!(offset_of!(Sge, key) == offset_of!(ibv_sge, lkey));
 };
 
-impl Request<RealQueuePair> for SendRequest<'_> {
-    type Raw = ibv_send_wr;
+/// The send queue of a queue pair, which is UD if `DATAGRAMS`. That is settled once for a chain.
+#[derive(Clone, Copy)]
+struct Sends<'a, const DATAGRAMS: bool>(&'a RealQueuePair);
 
-    #[inline]
-    unsafe fn post(
-        queue: &RealQueuePair,
-        head: *mut ibv_send_wr,
-        refused: &mut *mut ibv_send_wr,
-    ) -> c_int {
-        // SAFETY: The caller vouches for the list.
-        unsafe { ibv_post_send(queue.as_raw(), head, refused) }
-    }
-
-    #[inline]
-    fn fits(&self, queue: &RealQueuePair) -> bool {
-        let sizes = queue.capabilities();
-        let within_sizes = match self.payload() {
-            Payload::Entries(entries) => entries.len() <= sizes.max_send_sge as usize,
-            Payload::Inline(bytes) => bytes.len() <= sizes.max_inline_data as usize,
-            _ => false,
-        };
-        within_sizes && send_is_expressible(self) && !lacks_address(self, queue)
-    }
-
-    #[inline]
-    fn encode(
-        &self,
-        queue: &RealQueuePair,
-        spare: &mut MaybeUninit<ibv_sge>,
-        next: *mut ibv_send_wr,
-    ) -> ibv_send_wr {
-        // SAFETY: The struct is all integers and raw pointers.
-        let mut raw: ibv_send_wr = unsafe { mem::zeroed() };
-        raw.wr_id = self.id;
-        raw.next = next;
-        raw.send_flags = flags(self.signaled, self.fenced, self.solicited);
-        match self.payload() {
-            Payload::Entries(entries) => (raw.sg_list, raw.num_sge) = entry_list(entries),
-            Payload::Inline(bytes) => {
-                let addr = bytes.as_ptr().expose_provenance() as u64;
-                raw.sg_list = spare.write(ibv_sge { addr, length: bytes.len() as u32, lkey: 0 });
-                raw.num_sge = (!bytes.is_empty()).into();
-                raw.send_flags |= ibv_send_flags::IBV_SEND_INLINE.0;
-            }
-            _ => unreachable!("no other payload fits"),
-        }
-        encode_operation(self.operation, &mut raw);
-        // On UD, providers follow this pointer whatever the opcode. So it goes over the remote
-        // address of a write, read or atomic, which the device then fails.
-        if sends_datagrams(queue) {
-            raw.wr.ud = address(self, queue).expect("the request fits");
-        }
-        raw
-    }
-
-    #[cold]
-    fn refused(&self, errno: Errno, index: usize, queue_pair: &RealQueuePair) -> PostError {
-        if lacks_address(self, queue_pair) {
-            return datagram_refused(index);
-        }
-        send_refused(errno, index, self, queue_pair.capabilities(), queue_pair.last_state())
+#[inline(always)]
+pub(super) fn post_send(pair: &RealQueuePair, request: &SendRequest<'_>) -> Result<(), PostError> {
+    match sends_datagrams(pair) {
+        false => post::one(Sends::<false>(pair), request),
+        true => post_datagram(pair, request),
     }
 }
 
-impl Request<RealQueuePair> for ReceiveRequest<'_> {
-    type Raw = ibv_recv_wr;
-
-    #[inline]
-    unsafe fn post(
-        queue: &RealQueuePair,
-        head: *mut ibv_recv_wr,
-        refused: &mut *mut ibv_recv_wr,
-    ) -> c_int {
-        // SAFETY: The caller vouches for the list.
-        unsafe { ibv_post_recv(queue.as_raw(), head, refused) }
-    }
-
-    #[inline]
-    fn fits(&self, queue: &RealQueuePair) -> bool {
-        // With a shared queue, a provider may have no ring of its own to write to.
-        !queue.is_sharing() && self.entries().len() <= queue.capabilities().max_recv_sge as usize
-    }
-
-    #[inline]
-    fn encode(
-        &self,
-        _: &RealQueuePair,
-        _: &mut MaybeUninit<ibv_sge>,
-        next: *mut ibv_recv_wr,
-    ) -> ibv_recv_wr {
-        encode_receive(self, next)
-    }
-
-    #[cold]
-    fn refused(&self, errno: Errno, index: usize, queue_pair: &RealQueuePair) -> PostError {
-        if queue_pair.is_sharing() {
-            return receive_refused_for_sharing();
-        }
-        receive_refused(errno, index, self, queue_pair.capabilities(), queue_pair.last_state())
-    }
-}
-
-impl Request<RealSharedReceiveQueue> for ReceiveRequest<'_> {
-    type Raw = ibv_recv_wr;
-
-    #[inline]
-    unsafe fn post(
-        queue: &RealSharedReceiveQueue,
-        head: *mut ibv_recv_wr,
-        refused: &mut *mut ibv_recv_wr,
-    ) -> c_int {
-        // SAFETY: The caller vouches for the list.
-        unsafe { ibv_post_srq_recv(queue.as_raw(), head, refused) }
-    }
-
-    #[inline]
-    fn fits(&self, queue: &RealSharedReceiveQueue) -> bool {
-        self.entries().len() <= queue.max_sge as usize
-    }
-
-    #[inline]
-    fn encode(
-        &self,
-        _: &RealSharedReceiveQueue,
-        _: &mut MaybeUninit<ibv_sge>,
-        next: *mut ibv_recv_wr,
-    ) -> ibv_recv_wr {
-        encode_receive(self, next)
-    }
-
-    #[cold]
-    fn refused(&self, errno: Errno, index: usize, queue: &RealSharedReceiveQueue) -> PostError {
-        shared_receive_refused(errno, index, self, queue.max_sge)
-    }
+#[inline(never)]
+fn post_datagram(pair: &RealQueuePair, request: &SendRequest<'_>) -> Result<(), PostError> {
+    post::one(Sends::<true>(pair), request)
 }
 
 #[inline]
-fn encode_receive(request: &ReceiveRequest<'_>, next: *mut ibv_recv_wr) -> ibv_recv_wr {
+pub(super) fn post_send_chain(
+    pair: &RealQueuePair,
+    requests: &[SendRequest<'_>],
+    observe: impl FnMut(*const ibv_send_wr),
+) -> Result<(), PostError> {
+    match sends_datagrams(pair) {
+        false => post::chain(Sends::<false>(pair), requests, observe),
+        true => post::chain(Sends::<true>(pair), requests, observe),
+    }
+}
+
+impl<const DATAGRAMS: bool> Queue<SendRequest<'_>> for Sends<'_, DATAGRAMS> {
+    type Raw = ibv_send_wr;
+
+    #[inline(always)]
+    fn encode(self, request: &SendRequest<'_>, slot: &mut Slot<ibv_send_wr>) -> bool {
+        let sizes = self.0.capabilities();
+        let mut send_flags = flags(request.signaled, request.fenced, request.solicited);
+        let (sg_list, num_sge) = match request.payload() {
+            Payload::Entries(entries) if entries.len() <= sizes.max_send_sge as usize => {
+                entry_list(entries)
+            }
+            Payload::Inline(bytes)
+                if bytes.len() <= sizes.max_inline_data as usize
+                    && send_is_expressible(request) =>
+            {
+                send_flags |= ibv_send_flags::IBV_SEND_INLINE.0;
+                let addr = bytes.as_ptr().expose_provenance() as u64;
+                let entry = slot.spare.write(ibv_sge { addr, length: bytes.len() as u32, lkey: 0 });
+                (ptr::from_mut(entry), (!bytes.is_empty()).into())
+            }
+            _ => return false,
+        };
+        // SAFETY: The struct is all integers and raw pointers.
+        let raw = slot.raw.write(unsafe { mem::zeroed() });
+        (raw.wr_id, raw.send_flags) = (request.id, send_flags);
+        (raw.sg_list, raw.num_sge) = (sg_list, num_sge);
+        encode_operation(&request.operation, raw);
+        // On UD, providers follow this pointer whatever the opcode. So it goes over the remote
+        // address of a write, read or atomic, which the device then fails.
+        if DATAGRAMS {
+            let Some(destination) = address(request, self.0) else { return false };
+            raw.wr.ud = destination;
+        }
+        true
+    }
+
+    #[inline]
+    fn link(raw: &mut ibv_send_wr) -> &mut *mut ibv_send_wr {
+        &mut raw.next
+    }
+
+    #[inline]
+    unsafe fn post(self, head: *mut ibv_send_wr, refused: &mut *mut ibv_send_wr) -> c_int {
+        // SAFETY: The caller vouches for the list.
+        unsafe { ibv_post_send(self.0.as_raw(), head, refused) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn refused(self, request: &SendRequest<'_>, errno: Errno, index: usize) -> PostError {
+        if DATAGRAMS && address(request, self.0).is_none() {
+            return datagram_refused(index);
+        }
+        send_refused(errno, index, request, self.0.capabilities(), self.0.last_state())
+    }
+}
+
+impl Queue<ReceiveRequest<'_>> for &RealQueuePair {
+    type Raw = ibv_recv_wr;
+
+    #[inline(always)]
+    fn encode(self, request: &ReceiveRequest<'_>, slot: &mut Slot<ibv_recv_wr>) -> bool {
+        // With a shared queue, a provider may have no ring of its own to write to.
+        !self.is_sharing() && encode_receive(request, self.capabilities().max_recv_sge, slot)
+    }
+
+    #[inline]
+    fn link(raw: &mut ibv_recv_wr) -> &mut *mut ibv_recv_wr {
+        &mut raw.next
+    }
+
+    #[inline]
+    unsafe fn post(self, head: *mut ibv_recv_wr, refused: &mut *mut ibv_recv_wr) -> c_int {
+        // SAFETY: The caller vouches for the list.
+        unsafe { ibv_post_recv(self.as_raw(), head, refused) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn refused(self, request: &ReceiveRequest<'_>, errno: Errno, index: usize) -> PostError {
+        if self.is_sharing() {
+            return receive_refused_for_sharing();
+        }
+        receive_refused(errno, index, request, self.capabilities(), self.last_state())
+    }
+}
+
+impl Queue<ReceiveRequest<'_>> for &RealSharedReceiveQueue {
+    type Raw = ibv_recv_wr;
+
+    #[inline(always)]
+    fn encode(self, request: &ReceiveRequest<'_>, slot: &mut Slot<ibv_recv_wr>) -> bool {
+        encode_receive(request, self.max_sge, slot)
+    }
+
+    #[inline]
+    fn link(raw: &mut ibv_recv_wr) -> &mut *mut ibv_recv_wr {
+        &mut raw.next
+    }
+
+    #[inline]
+    unsafe fn post(self, head: *mut ibv_recv_wr, refused: &mut *mut ibv_recv_wr) -> c_int {
+        // SAFETY: The caller vouches for the list.
+        unsafe { ibv_post_srq_recv(self.as_raw(), head, refused) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn refused(self, request: &ReceiveRequest<'_>, errno: Errno, index: usize) -> PostError {
+        shared_receive_refused(errno, index, request, self.max_sge)
+    }
+}
+
+#[inline(always)]
+fn encode_receive(
+    request: &ReceiveRequest<'_>,
+    max_sge: u32,
+    slot: &mut Slot<ibv_recv_wr>,
+) -> bool {
+    if request.entries().len() > max_sge as usize {
+        return false;
+    }
     let (sg_list, num_sge) = entry_list(request.entries());
-    ibv_recv_wr { wr_id: request.id, next, sg_list, num_sge }
+    slot.raw.write(ibv_recv_wr { wr_id: request.id, next: ptr::null_mut(), sg_list, num_sge });
+    true
 }
 
 #[inline]
@@ -181,11 +196,6 @@ pub(super) fn flags(signaled: bool, fenced: bool, solicited: bool) -> u32 {
 #[inline]
 fn sends_datagrams(queue: &RealQueuePair) -> bool {
     queue.queue_pair_type() == QueuePairType::UnreliableDatagram
-}
-
-#[inline]
-fn lacks_address(request: &SendRequest<'_>, queue: &RealQueuePair) -> bool {
-    sends_datagrams(queue) && address(request, queue).is_none()
 }
 
 /// The request's destination, if its handle is of the queue pair's context.
@@ -202,10 +212,10 @@ fn entry_list(entries: &[Sge]) -> (*mut ibv_sge, c_int) {
     (entries.as_ptr().cast_mut().cast(), entries.len() as c_int)
 }
 
-#[inline]
-fn encode_operation(operation: Operation, raw: &mut ibv_send_wr) {
+#[inline(always)]
+fn encode_operation(operation: &Operation, raw: &mut ibv_send_wr) {
     use ibv_wr_opcode::*;
-    raw.opcode = match operation {
+    raw.opcode = match *operation {
         Operation::Send => IBV_WR_SEND,
         Operation::SendWithImmediate(immediate) => {
             set_immediate(raw, immediate);

@@ -109,6 +109,11 @@ impl SharedReceiveQueue for RealSharedReceiveQueue {
         post::chain(self, requests, |_| ())
     }
 
+    #[inline(always)]
+    fn post_receive(&self, request: &ReceiveRequest<'_>) -> Result<(), PostError> {
+        post::one(self, request)
+    }
+
     fn destroy(self) -> Result<(), DestroyError<Self>> {
         self.shared.raw.destroy().map_err(|failure| DestroyError::new(failure, self))
     }

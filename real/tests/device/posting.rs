@@ -7,11 +7,12 @@ use memmap2::MmapOptions;
 use muslin::backend::{Inspect, ReceivedRequest};
 use muslin::prelude::*;
 use muslin::{
-    Completion, ErrorKind, Payload, QueuePairAttributes, QueuePairState, ReceiveRequest,
-    SendRequest,
+    Completion, ErrorKind, Payload, QueuePairAttributes, QueuePairOptions, QueuePairState,
+    QueuePairType, ReceiveRequest, SendRequest,
 };
+use muslin_protocols::{ConnectOptions, activate};
 
-use crate::Loopback;
+use crate::{Loopback, SIZES};
 
 fn writes(all: &Loopback, count: u64) -> Vec<SendRequest<'static>> {
     let write = SendRequest::write(all.region.entry(0, 8), all.region.remote(8)).signaled();
@@ -43,6 +44,48 @@ fn a_chain_stops_exactly_at_the_refused_request() {
         assert_eq!((error.index(), error.kind()), (refused, ErrorKind::InvalidArgument));
         all.queue_pair.post_send(&writes(&all, 1)[0].id(99)).unwrap();
         for id in (0..refused as u64).chain([99]) {
+            assert_eq!(all.next_completion().result().unwrap().id(), id);
+        }
+    }
+}
+
+#[test]
+fn a_chain_of_datagrams_stops_at_the_one_with_no_destination() {
+    let all = Loopback::new();
+    let options = QueuePairOptions::new(&all.completions, &all.completions).capabilities(SIZES);
+    let options = options.queue_pair_type(QueuePairType::UnreliableDatagram);
+    let queue_pair = all.domain.create_queue_pair(&options).unwrap();
+    let end = activate(&all.host, &all.context, &queue_pair, &ConnectOptions::default()).unwrap();
+    let peer = end.plan(&end.to_bytes()).unwrap().peer;
+    let handle = all.domain.create_address_handle(&peer.path).unwrap();
+    let send = SendRequest::send(all.region.entry(0, 8))
+        .to(handle.destination(peer.queue_pair, peer.qkey))
+        .signaled();
+    for refused in [0, 1, 15, 16, 17] {
+        let mut chain: Vec<_> = (0..20).map(|id| send.id(id)).collect();
+        chain[refused].destination = None;
+        let error = queue_pair.post_send_chain(&chain).unwrap_err();
+        assert_eq!((error.index(), error.kind()), (refused, ErrorKind::InvalidArgument));
+        queue_pair.post_send(&send.id(99)).unwrap();
+        for id in (0..refused as u64).chain([99]) {
+            assert_eq!(all.next_completion().result().unwrap().id(), id);
+        }
+    }
+}
+
+#[test]
+fn a_chain_of_receives_stops_at_the_one_with_too_many_entries() {
+    for refused in [0, 1, 15, 16, 17] {
+        let all = Loopback::new();
+        let entry = all.region.entry(0, 8);
+        let too_many = vec![entry; all.queue_pair.capabilities().max_recv_sge as usize + 1];
+        let mut chain: Vec<_> = (0..20).map(|id| ReceiveRequest::new(entry).id(id)).collect();
+        chain[refused] = ReceiveRequest::scatter(&too_many);
+        let error = all.queue_pair.post_receive_chain(&chain).unwrap_err();
+        assert_eq!((error.index(), error.kind()), (refused, ErrorKind::InvalidArgument));
+        all.queue_pair.post_receive(&ReceiveRequest::new(entry).id(99)).unwrap();
+        for id in (0..refused as u64).chain([99]) {
+            all.queue_pair.post_send(&SendRequest::send(all.region.entry(8, 8))).unwrap();
             assert_eq!(all.next_completion().result().unwrap().id(), id);
         }
     }
