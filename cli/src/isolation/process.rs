@@ -17,6 +17,8 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(5);
 pub(super) struct Process {
     child: Child,
     socket: UnixStream,
+    /// Its last letter has been read, so nothing would tell of its death in a later case.
+    pub(super) is_heard_out: bool,
 }
 
 impl Process {
@@ -27,7 +29,7 @@ impl Process {
         let reader = BufReader::new(socket.try_clone()?);
         // In a group of its own it gets no Ctrl-C, which would look like a crash of the case.
         let child = command.stdin(OwnedFd::from(its_end)).process_group(0).spawn()?;
-        let process = Self { child, socket };
+        let process = Self { child, socket, is_heard_out: false };
         inbox.collect(process.origin(), reader);
         Ok(process)
     }
@@ -41,7 +43,12 @@ impl Process {
         let _ = wire::send(&self.socket, message);
     }
 
-    pub(super) fn is_running(&mut self) -> bool {
+    /// One that is dying closes its socket first, and may then spend a while in a driver.
+    pub(super) fn can_play(&mut self) -> bool {
+        !self.is_heard_out && self.is_running()
+    }
+
+    fn is_running(&mut self) -> bool {
         matches!(self.child.try_wait(), Ok(None))
     }
 

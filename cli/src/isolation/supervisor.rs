@@ -155,7 +155,7 @@ impl Supervisor {
     }
 
     fn ensure_worker(&mut self) -> Result<&Process, Halt> {
-        let running = self.worker.take().and_then(|mut old| old.is_running().then_some(old));
+        let running = self.worker.take().and_then(|mut old| old.can_play().then_some(old));
         let worker = running.map_or_else(|| Process::start((self.launch)(), &self.inbox), Ok);
         Ok(self.worker.insert(worker.map_err(Halt::NoWorker)?))
     }
@@ -167,15 +167,17 @@ impl Supervisor {
         }
     }
 
-    fn next_event(&self) -> Result<Event, Halt> {
+    fn next_event(&mut self) -> Result<Event, Halt> {
         let letter = self.inbox.next(TICK);
         if self.interrupted.load(Ordering::Relaxed) {
             return Err(Halt::Interrupted);
         }
-        let worker = self.worker.as_ref().map(Process::origin);
-        match letter {
-            Some((Origin::Peer, message)) => message.map(Event::Peer).map_err(lost),
-            Some((origin, message)) if Some(origin) == worker => Ok(Event::Worker(message)),
+        match (letter, &mut self.worker) {
+            (Some((Origin::Peer, message)), _) => message.map(Event::Peer).map_err(lost),
+            (Some((origin, message)), Some(worker)) if origin == worker.origin() => {
+                worker.is_heard_out |= message.is_err();
+                Ok(Event::Worker(message))
+            }
             _ => Ok(Event::Tick),
         }
     }

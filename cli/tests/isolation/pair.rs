@@ -1,13 +1,14 @@
 //! Two supervisors, over loopback.
 
 use std::fmt::Debug;
+use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
 use muslin_cli::isolation::{Halt, Supervisor};
 use muslin_cli::remote::Link;
 use muslin_conformance::{CaseReport, Outcome, Take};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::meeting::links;
 use crate::worker::{AMPLE, SPEECH_REPEATS, answers, supervisor};
@@ -15,6 +16,7 @@ use crate::worker::{AMPLE, SPEECH_REPEATS, answers, supervisor};
 crate::tests![
     a_responder_that_crashes_costs_one_case,
     a_responder_that_hangs_costs_one_case,
+    a_worker_that_is_still_dying_gets_no_case,
     the_listener_plays_only_the_case_that_is_next,
     a_peer_that_leaves_halts_either_end,
     a_peer_that_freezes_halts_either_end,
@@ -62,6 +64,34 @@ fn a_responder_that_hangs_costs_one_case() {
     let take = between_talks("hang", Duration::from_secs(2));
     assert_eq!(take.ends, [Some(Outcome::PeerLeft), None]);
     assert_eq!(take.breakdown.unwrap(), "the responder hung, and was killed after 2s");
+}
+
+/// A process closes its socket before it has ended, and a driver may take long over the rest.
+fn a_worker_that_is_still_dying_gets_no_case() {
+    let ended = json!({"Ended": {"ends": [null], "log": ""}});
+    let script = format!("read -r order; echo '{ended}' >&0; exec sleep 60 <&-");
+    let launch = move || {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", &script]);
+        shell
+    };
+    let (mut listener, connector) = links();
+    let listener = thread::spawn(move || {
+        for _ in 0..2 {
+            while listener.receive::<Value>().unwrap().get("Ended").is_none() {}
+            // The socket closes while the supervisor waits for this end.
+            thread::sleep(Duration::from_millis(300));
+            listener.send(&ended).unwrap();
+        }
+        listener
+    });
+    let mut supervisor = Supervisor::new(launch, Duration::from_secs(20), Default::default());
+    supervisor.join(connector, AMPLE);
+    supervisor.play("any", true).unwrap();
+    // On a slow machine the socket may close only in this case, which is then no hang either.
+    let breakdown = supervisor.play("any", true).unwrap().breakdown;
+    assert!(!breakdown.as_ref().is_some_and(|why| why.contains("hung")), "{breakdown:?}");
+    listener.join().unwrap();
 }
 
 #[track_caller]
