@@ -22,16 +22,17 @@ pub(crate) fn send(rig: &Rig) -> Round<'_> {
 pub(crate) fn inline_write(rig: &Rig) -> Round<'_> {
     let pair = rig.queue_pair.as_raw();
     let post = move |id| {
-        let mut entry =
-            ibv_sge { addr: INLINE.as_ptr() as u64, length: INLINE.len() as u32, lkey: 0 };
-        let mut request = send_request(id, &mut entry, ptr::null_mut());
+        let (address, length) = (INLINE.as_ptr() as u64, INLINE.len() as u32);
+        let mut list = List::<_, 1>::new();
+        // SAFETY: The list has one request.
+        let request = unsafe { &mut *list.sends(Sge { address, length, ..Sge::default() }, id) };
         request.opcode = ibv_wr_opcode::IBV_WR_RDMA_WRITE_WITH_IMM;
         request.send_flags |= ibv_send_flags::IBV_SEND_INLINE.0;
         request.imm_data_invalidated_rkey_union.imm_data = 1_u32.to_be();
         request.wr.rdma.remote_addr = rig.remote.address;
         request.wr.rdma.rkey = rig.remote.key.0;
         // SAFETY: The request is a whole list, and the rig keeps the queue pair.
-        unsafe { post_sends(pair, &mut request) };
+        unsafe { post_sends(pair, request) };
     };
     round::<1>(rig, receives::<1>(rig), Box::new(post))
 }
@@ -42,9 +43,8 @@ pub(crate) fn chain(rig: &Rig) -> Round<'_> {
 
 pub(crate) fn kept_chain(rig: &Rig) -> Round<'_> {
     let pair = rig.queue_pair.as_raw();
-    let receives =
-        Box::leak(Box::new(List::<_, CHAIN>::new())).fill(rig.target, 0, receive_request);
-    let sends = Box::leak(Box::new(List::<_, CHAIN>::new())).fill(rig.source, 0, send_request);
+    let receives = Box::leak(Box::new(List::<_, CHAIN>::new())).receives(rig.target, 0);
+    let sends = Box::leak(Box::new(List::<_, CHAIN>::new())).sends(rig.source, 0);
     // SAFETY: The list has `CHAIN` requests and is never freed, and the rig keeps the queue pair.
     let post_receives = move |id| unsafe {
         (0..CHAIN).for_each(|index| (*receives.add(index)).wr_id = id);
@@ -61,17 +61,13 @@ pub(crate) fn kept_chain(rig: &Rig) -> Round<'_> {
 fn receives<const N: usize>(rig: &Rig) -> Step<'_> {
     let pair = rig.queue_pair.as_raw();
     // SAFETY: The list lasts until the end of the statement, and the rig keeps the queue pair.
-    Box::new(move |id| unsafe {
-        post_receives(pair, List::<_, N>::new().fill(rig.target, id, receive_request));
-    })
+    Box::new(move |id| unsafe { post_receives(pair, List::<_, N>::new().receives(rig.target, id)) })
 }
 
 fn sends<const N: usize>(rig: &Rig) -> Step<'_> {
     let pair = rig.queue_pair.as_raw();
     // SAFETY: The list lasts until the end of the statement, and the rig keeps the queue pair.
-    Box::new(move |id| unsafe {
-        post_sends(pair, List::<_, N>::new().fill(rig.source, id, send_request));
-    })
+    Box::new(move |id| unsafe { post_sends(pair, List::<_, N>::new().sends(rig.source, id)) })
 }
 
 /// Room for `N` requests, each with an entry of its own.
@@ -83,30 +79,50 @@ impl<R, const N: usize> List<R, N> {
         Self([const { MaybeUninit::uninit() }; N], [const { MaybeUninit::uninit() }; N])
     }
 
+    /// Gives the place of a request, its entry, and its link.
     #[inline(always)]
-    fn fill(&mut self, sge: Sge, id: u64, make: impl Fn(u64, *mut ibv_sge, *mut R) -> R) -> *mut R {
+    fn places(&mut self, sge: Sge) -> impl Iterator<Item = (*mut R, *mut ibv_sge, *mut R)> {
         let head = self.0.as_mut_ptr().cast::<R>();
-        for (index, entry) in self.1.iter_mut().enumerate() {
+        self.1.iter_mut().enumerate().map(move |(index, entry)| {
             let entry =
                 entry.write(ibv_sge { addr: sge.address, length: sge.length, lkey: sge.key.0 });
-            let next = if index + 1 < N { head.wrapping_add(index + 1) } else { ptr::null_mut() };
-            // SAFETY: There is room for `N`.
-            unsafe { head.add(index).write(make(id, entry, next)) };
-        }
-        head
+            (head.wrapping_add(index), ptr::from_mut(entry), head.wrapping_add(index + 1))
+        })
     }
 }
 
-#[inline(always)]
-fn receive_request(wr_id: u64, sg_list: *mut ibv_sge, next: *mut ibv_recv_wr) -> ibv_recv_wr {
-    ibv_recv_wr { wr_id, next, sg_list, num_sge: 1 }
+impl<const N: usize> List<ibv_recv_wr, N> {
+    #[inline(always)]
+    fn receives(&mut self, sge: Sge, wr_id: u64) -> *mut ibv_recv_wr {
+        let mut last = ptr::null_mut();
+        // SAFETY: Each place is in the list.
+        unsafe {
+            for (request, sg_list, next) in self.places(sge) {
+                request.write(ibv_recv_wr { wr_id, next, sg_list, num_sge: 1 });
+                last = request;
+            }
+            (*last).next = ptr::null_mut();
+            last.sub(N - 1)
+        }
+    }
 }
 
-#[inline(always)]
-fn send_request(wr_id: u64, sg_list: *mut ibv_sge, next: *mut ibv_send_wr) -> ibv_send_wr {
-    let (opcode, send_flags) = (ibv_wr_opcode::IBV_WR_SEND, if next.is_null() { LAST } else { 0 });
-    // SAFETY: The struct is all integers and raw pointers.
-    ibv_send_wr { wr_id, next, sg_list, num_sge: 1, opcode, send_flags, ..unsafe { mem::zeroed() } }
+impl<const N: usize> List<ibv_send_wr, N> {
+    #[inline(always)]
+    fn sends(&mut self, sge: Sge, id: u64) -> *mut ibv_send_wr {
+        let mut last = ptr::null_mut();
+        // SAFETY: Each place is in the list, and the struct is all integers and raw pointers.
+        unsafe {
+            for (request, entry, next) in self.places(sge) {
+                request.write_bytes(0, 1);
+                ((*request).wr_id, (*request).next, (*request).sg_list) = (id, next, entry);
+                ((*request).num_sge, (*request).opcode) = (1, ibv_wr_opcode::IBV_WR_SEND);
+                last = request;
+            }
+            ((*last).next, (*last).send_flags) = (ptr::null_mut(), LAST);
+            last.sub(N - 1)
+        }
+    }
 }
 
 /// # Safety
