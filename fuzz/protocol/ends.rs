@@ -29,7 +29,7 @@ static SUITE: LazyLock<(Vec<Case<SimHost>>, Runner<SimStage>)> = LazyLock::new(|
 });
 
 pub(crate) fn listen(mut link: Link) -> Option<Report> {
-    let peer = introduce(&mut link, true)?;
+    let peer = introduce(&mut link, None, true)?;
     let mut report: Report = link.receive().ok()?;
     report.cases.clear();
     Some(play_all(link, &peer, report, |supervisor, case| {
@@ -37,8 +37,11 @@ pub(crate) fn listen(mut link: Link) -> Option<Report> {
     }))
 }
 
-pub(crate) fn connect(mut link: Link) -> Option<Report> {
-    let (peer, runner) = (introduce(&mut link, false)?, &SUITE.1);
+/// A listener must allow all that this end chooses, so this end looks ahead in `input` for a filter.
+pub(crate) fn connect(mut link: Link, input: &[u8]) -> Option<Report> {
+    let line = input.split(|byte| *byte == b'\n').nth(2).unwrap_or_default();
+    let chosen = serde_json::from_slice(line).ok().map(|peer: Introduction| peer.chosen);
+    let (peer, runner) = (introduce(&mut link, chosen, false)?, &SUITE.1);
     let mut report = runner.empty_report();
     report.peer = Some(peer.machine.clone());
     Some(play_all(link, &peer, report, |supervisor, case| {
@@ -47,10 +50,14 @@ pub(crate) fn connect(mut link: Link) -> Option<Report> {
     }))
 }
 
-fn introduce(link: &mut Link, listening: bool) -> Option<Introduction> {
+fn introduce(
+    link: &mut Link,
+    chosen: Option<Vec<String>>,
+    listening: bool,
+) -> Option<Introduction> {
     let suite: Vec<_> = SUITE.0.iter().map(|case| case.name.to_owned()).collect();
     let own = Introduction {
-        chosen: suite.clone(),
+        chosen: chosen.unwrap_or_else(|| suite.clone()),
         suite,
         machine: Default::default(),
         patience: PATIENCE,

@@ -4,13 +4,16 @@
 //! the token, and otherwise to a listener.
 #![no_main]
 
+#[path = "../dice.rs"]
+mod dice;
 mod ends;
+mod mutator;
 mod peer;
 mod report;
 
 use std::net::{TcpListener, TcpStream};
 use std::sync::LazyLock;
-use std::thread;
+use std::{env, thread};
 
 use muslin_cli::remote::{Door, Token, connect};
 use peer::Peer;
@@ -28,6 +31,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         _ => be_listener(&token, input),
     };
     report.iter().for_each(report::lay_out);
+    let is_whole = report.is_some_and(|it| it.incomplete.is_none() && !it.cases.is_empty());
+    assert!(is_whole || env::var_os("FUZZ_MUST_ACCEPT").is_none(), "the run was cut short");
 });
 
 fn be_listener(token: &Token, input: &[u8]) -> Option<muslin_conformance::Report> {
@@ -60,7 +65,7 @@ fn be_connector(token: &Token, input: &[u8]) -> Option<muslin_conformance::Repor
             peer.say(input);
             peer
         });
-        let report = connect(&address, token).ok().and_then(ends::connect);
+        let report = connect(&address, token).ok().and_then(|link| ends::connect(link, input));
         drop(peer.join());
         report
     })

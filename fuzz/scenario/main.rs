@@ -3,10 +3,13 @@
 //! An input is a scenario or a plan. A profile may follow it, after a line of three dashes.
 #![no_main]
 
+#[path = "../dice.rs"]
+mod dice;
+mod mutator;
 mod traffic;
 
 use std::sync::LazyLock;
-use std::{fs, iter};
+use std::{env, fs, iter};
 
 use muslin_fabric::{Fabric, Time, parse_plan};
 use muslin_sim::{Check, CheckError, Faults, Profile, RunError, World};
@@ -14,14 +17,15 @@ use tempfile::TempDir;
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let (faults, profile) = input.split_once("\n---\n").unwrap_or((input, "version = 1"));
-    if let Ok(profile) = profile.parse::<Profile>() {
+    let is_accepted = profile.parse::<Profile>().is_ok_and(|profile| {
         assert_eq!(profile.to_string().parse::<Profile>().unwrap(), profile);
-        replay(faults, profile);
-        apply_plan(faults);
-    }
+        replay(faults, profile) || apply_plan(faults)
+    });
+    assert!(is_accepted || env::var_os("FUZZ_MUST_ACCEPT").is_none(), "the file was refused");
 });
 
-fn replay(scenario: &str, profile: Profile) {
+/// Says if it loads.
+fn replay(scenario: &str, profile: Profile) -> bool {
     static FOLDER: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().unwrap());
     let path = FOLDER.path().join("scenario.toml");
     fs::write(&path, scenario).unwrap();
@@ -37,13 +41,15 @@ fn replay(scenario: &str, profile: Profile) {
         Ok(())
     };
     match check.traces_in(FOLDER.path()).replay(&path, test) {
-        Ok(_) | Err(CheckError::Setup { .. }) => {}
+        Ok(_) => true,
+        Err(CheckError::Setup { .. }) => false,
         Err(error) => panic!("{error}"),
     }
 }
 
-/// A plan's faults are those of a scenario, which meet traffic there.
-fn apply_plan(plan: &str) {
+/// Says if it loads. A plan's faults are those of a scenario, which meet traffic there.
+fn apply_plan(plan: &str) -> bool {
+    let mut loads = false;
     let devices = ["muslin0", "muslin1"].map(String::from);
     for devices in [&devices[..1], &devices] {
         let Ok(faults) = parse_plan(plan, devices) else { continue };
@@ -58,5 +64,7 @@ fn apply_plan(plan: &str) {
         while fabric.next_event() != Time::NEVER {
             fabric.step();
         }
+        loads = true;
     }
+    loads
 }

@@ -34,6 +34,8 @@ const MASKS: [u64; 7] = [0x39, 0x71, 0x12_9181, 0x10_1181, 0x1_2e01, 0x1_0001, 1
 pub fn fuzz(input: &[u8]) {
     let mut memory = vec![UNTOUCHED; (OPEN_PAGES + 3) * PAGE];
     let offset = memory.as_ptr().align_offset(PAGE) + PAGE;
+    // A stray copy of these must show.
+    memory[offset..][..OPEN_PAGES * PAGE].fill(!UNTOUCHED);
     let start = (memory.as_mut_ptr().expose_provenance() + offset) as u64;
     let (mut guard, tape) = (0_u8, &mut Tape { rest: input, known: MASKS.into() });
     let process = Process::new(std::process::id(), "fuzz".into());

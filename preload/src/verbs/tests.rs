@@ -27,6 +27,8 @@ fn wrong_calls_and_records_are_only_refused() {
     // Page-aligned in its middle: one page is registered, and its neighbours must stay as they are.
     let mut memory = vec![0x5a_u8; 4 * 4096];
     let offset = memory.as_ptr().align_offset(4096) + 4096;
+    // A stray copy of these must show.
+    memory[offset..][..4096].fill(0xa5);
     let (registered, guard) =
         (memory.as_mut_ptr() as u64 + offset as u64, Box::leak(Box::new(0_u8)));
     let (mut accepted, devices) = (0, Rc::from(["muslin0".to_owned()]));
