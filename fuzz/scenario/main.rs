@@ -11,17 +11,20 @@ mod traffic;
 use std::sync::LazyLock;
 use std::{env, fs, iter};
 
+use libfuzzer_sys::Corpus;
 use muslin_fabric::{Fabric, Time, parse_plan};
 use muslin_sim::{Check, CheckError, Faults, Profile, RunError, World};
 use tempfile::TempDir;
 
-libfuzzer_sys::fuzz_target!(|input: &str| {
+libfuzzer_sys::fuzz_target!(|input: &str| -> Corpus {
     let (faults, profile) = input.split_once("\n---\n").unwrap_or((input, "version = 1"));
     let is_accepted = profile.parse::<Profile>().is_ok_and(|profile| {
         assert_eq!(profile.to_string().parse::<Profile>().unwrap(), profile);
         replay(faults, profile) || apply_plan(faults)
     });
     assert!(is_accepted || env::var_os("FUZZ_MUST_ACCEPT").is_none(), "the file was refused");
+    // The ways to be bad TOML would crowd out the files that load.
+    if is_accepted { Corpus::Keep } else { Corpus::Reject }
 });
 
 /// Says if it loads.
