@@ -2,6 +2,7 @@
 //!
 //! Arguments pick the measures whose names contain them.
 
+mod clique;
 mod memory;
 mod refusals;
 mod time;
@@ -20,8 +21,9 @@ struct Figure {
 
 type Measure = fn() -> Vec<Figure>;
 
-const MEASURES: [(&str, Measure); 8] = [
-    ("hosts", time::many_hosts),
+const MEASURES: [(&str, Measure); 9] = [
+    ("pairs", time::many_pairs),
+    ("ranks", time::many_ranks),
     ("wait", time::long_wait),
     ("sweep", time::sweep),
     ("refusal", refusals::slowest),
@@ -43,7 +45,11 @@ fn main() -> ExitCode {
 fn each_in_its_own_process() -> bool {
     let filters: Vec<_> = env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let is_wanted = |name: &&str| filters.is_empty() || filters.iter().any(|it| name.contains(it));
-    let misses = MEASURES.map(|(name, _)| name).into_iter().filter(is_wanted).filter(|name| {
+    let wanted: Vec<_> = MEASURES.map(|(name, _)| name).into_iter().filter(is_wanted).collect();
+    if wanted.is_empty() {
+        eprintln!("scale: no measure has {filters:?} in its name");
+    }
+    let misses = wanted.iter().filter(|name| {
         !Command::new(env::current_exe().unwrap()).env(MEASURE, name).status().unwrap().success()
     });
     misses.count() == 0

@@ -5,11 +5,12 @@ use std::fs;
 use muslin::prelude::*;
 use muslin::{Access, QueuePairOptions, ReceiveRequest, RemoteAddress, SendRequest};
 use muslin_benches::{End, Outcome, add_pair};
-use muslin_protocols::collective::{CliqueId, Context, Reduction};
+use muslin_protocols::collective::Reduction;
 use muslin_protocols::{ConnectOptions, connect};
 use muslin_sim::World;
 
 use crate::Figure;
+use crate::clique::add_clique;
 
 /// In KiB. `VmRSS` is the present size, and `VmHWM` its peak.
 fn resident(key: &str) -> f64 {
@@ -28,21 +29,12 @@ fn in_a_pair<T: 'static>(part: fn(&End) -> Outcome<T>) -> T {
 
 pub(crate) fn all_reduce() -> Vec<Figure> {
     const RANKS: usize = 1024;
-    let mut launch = World::new(0);
-    let id = launch.host("launcher", |host| CliqueId::served_by_rank_0(&host, "rank0:1").unwrap());
-    launch.run().unwrap();
-    let id = id.join().unwrap();
-
     let mut world = World::new(1);
-    for rank in 0..RANKS {
-        world.host(format!("rank{rank}"), move |host| {
-            let context = Context::open(&host).unwrap();
-            let mut communicator = context.create_communicator(&id, RANKS, rank).unwrap();
-            let mut values = vec![rank as u64; (64 << 10) / 8];
-            communicator.arrays().all_reduce_in_place(&mut values, Reduction::Sum).unwrap();
-            assert!(values.iter().all(|sum| *sum == (RANKS * (RANKS - 1) / 2) as u64));
-        });
-    }
+    add_clique(&mut world, RANKS, |rank, communicator| {
+        let mut values = vec![rank as u64; (64 << 10) / 8];
+        communicator.arrays().all_reduce_in_place(&mut values, Reduction::Sum).unwrap();
+        assert!(values.iter().all(|sum| *sum == (RANKS * (RANKS - 1) / 2) as u64));
+    });
     world.run().unwrap();
     let what = "MiB at the peak of an all-reduce of 64 KiB on 1,024 ranks".into();
     vec![Figure { what, value: resident("VmHWM") / 1024.0, at_most: 2048.0 }]

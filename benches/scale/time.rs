@@ -8,9 +8,11 @@ use std::time::{Duration, Instant};
 
 use muslin::prelude::*;
 use muslin_benches::{MESSAGE, add_pair};
+use muslin_protocols::collective::Reduction;
 use muslin_sim::{Check, Faults, World};
 
 use crate::Figure;
+use crate::clique::add_clique;
 
 const TURNS: usize = 7;
 const ROUND_TRIPS: u64 = 1 << 17;
@@ -23,7 +25,7 @@ fn compare(what: &str, at_most: f64, [one, other]: [&dyn Fn() -> Duration; 2]) -
     Figure { what, value: one.div_duration_f64(other), at_most }
 }
 
-pub(crate) fn many_hosts() -> Vec<Figure> {
+pub(crate) fn many_pairs() -> Vec<Figure> {
     let figure = |(checked, words)| {
         let what = format!("a round trip among 1,024 hosts, over one among 16, checker {words}");
         compare(
@@ -56,6 +58,37 @@ fn round_trip_among(hosts: u64, checked: bool) -> Duration {
     }
     world.run().unwrap();
     (marks[1].get().unwrap() - marks[0].get().unwrap()) / (ROUND_TRIPS / 2) as u32
+}
+
+/// Here every host comes to know of every other, so the checker's clocks are at their largest.
+pub(crate) fn many_ranks() -> Vec<Figure> {
+    let figure = |(checked, words)| {
+        let what = format!("a rank's all-reduce among 1,024, over one among 16, checker {words}");
+        compare(&what, 2.0, [&|| call_among(1024, checked), &|| call_among(16, checked)])
+    };
+    [(false, "off"), (true, "on")].map(figure).into()
+}
+
+/// A rank's share of an all-reduce of 64 bytes. It has about as many events in either clique.
+fn call_among(ranks: usize, checked: bool) -> Duration {
+    const SHARES: usize = 1 << 14;
+    let mut world = World::new(1);
+    if !checked {
+        world.disable_checker();
+    }
+    let first = add_clique(&mut world, ranks, move |_, communicator| {
+        let mut call =
+            || communicator.arrays().all_reduce_in_place(&mut [1_u64; 8], Reduction::Sum);
+        (0..2).for_each(|_| call().unwrap());
+        let start = Instant::now();
+        (0..SHARES / ranks).for_each(|_| call().unwrap());
+        let elapsed = start.elapsed();
+        // Nobody leaves while rank 0 is timed.
+        call().unwrap();
+        elapsed
+    });
+    world.run().unwrap();
+    first.join().unwrap() / SHARES as u32
 }
 
 pub(crate) fn long_wait() -> Vec<Figure> {

@@ -6,10 +6,12 @@
 
 use std::array;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const LIST_MAX: usize = 32;
 const DIGIT_BITS: u32 = 4;
 const FAN: usize = 1 << DIGIT_BITS;
+const COVERED_KEPT: usize = 8;
 
 /// A key and its count.
 type Entry = (u64, u64);
@@ -20,8 +22,46 @@ pub(super) enum Clock {
     Empty,
     /// Sorted.
     List(Arc<[Entry]>),
+    Fork(Arc<Fork>),
+}
+
+#[derive(Debug)]
+pub(super) struct Fork {
     /// By the next digit of the key, from the top.
-    Fork(Arc<[Clock; FAN]>),
+    children: [Clock; FAN],
+    /// Stands for its present counts, once a join has needed that. 0 until then.
+    name: AtomicU64,
+    /// The names of some forks that it was found to cover. After a collective every rank joins the
+    /// same new parts with the same old ones, and only the first need compare them.
+    covered: [AtomicU64; COVERED_KEPT],
+}
+
+impl Fork {
+    fn new(children: [Clock; FAN]) -> Arc<Self> {
+        Arc::new(Self { children, name: 0.into(), covered: Default::default() })
+    }
+
+    fn is_known_to_cover(&self, other: &Self) -> bool {
+        let name = other.name.load(Relaxed);
+        name != 0 && self.covered[name as usize % COVERED_KEPT].load(Relaxed) == name
+    }
+
+    fn note_covered(&self, other: &Self) {
+        static NEXT_NAME: AtomicU64 = AtomicU64::new(1);
+        if other.name.load(Relaxed) == 0 {
+            other.name.store(NEXT_NAME.fetch_add(1, Relaxed), Relaxed);
+        }
+        let name = other.name.load(Relaxed);
+        self.covered[name as usize % COVERED_KEPT].store(name, Relaxed);
+    }
+}
+
+/// A copy is made only to be raised.
+impl Clone for Fork {
+    fn clone(&self) -> Self {
+        let covered = self.covered.each_ref().map(|it| it.load(Relaxed).into());
+        Self { children: self.children.clone(), name: 0.into(), covered }
+    }
 }
 
 impl Clock {
@@ -29,8 +69,8 @@ impl Clock {
     #[inline]
     pub(super) fn get(&self, key: u64) -> u64 {
         let (mut clock, mut depth) = (self, 0);
-        while let Self::Fork(children) = clock {
-            (clock, depth) = (&children[digit(key, depth)], depth + 1);
+        while let Self::Fork(fork) = clock {
+            (clock, depth) = (&fork.children[digit(key, depth)], depth + 1);
         }
         clock.list().iter().find(|entry| entry.0 == key).map_or(0, |entry| entry.1)
     }
@@ -53,8 +93,10 @@ impl Clock {
     }
 
     fn set(&mut self, key: u64, count: u64, depth: u32) {
-        if let Self::Fork(children) = self {
-            return Arc::make_mut(children)[digit(key, depth)].set(key, count, depth + 1);
+        if let Self::Fork(fork) = self {
+            let fork = Arc::make_mut(fork);
+            *fork.name.get_mut() = 0;
+            return fork.children[digit(key, depth)].set(key, count, depth + 1);
         }
         let at = self.list().iter().take_while(|entry| entry.0 < key).count();
         match self {
@@ -76,20 +118,32 @@ impl Clock {
             }
             (Self::List(ours), Self::List(theirs)) if covers(ours, theirs) => None,
             (Self::List(ours), Self::List(theirs)) => Some(Self::merged(ours, theirs, depth)),
+            (Self::Fork(ours), Self::Fork(theirs)) if theirs.is_known_to_cover(ours) => {
+                Some(other.clone())
+            }
+            (Self::Fork(ours), Self::Fork(theirs)) if ours.is_known_to_cover(theirs) => None,
             _ => self.joined_by_digit(other, depth),
         }
     }
 
     #[inline(never)]
     fn joined_by_digit(&self, other: &Self, depth: u32) -> Option<Self> {
-        let (ours, theirs) = (self.children(depth), other.children(depth));
+        let forks = (self.as_fork(depth), other.as_fork(depth));
+        let (ours, theirs) = (&forks.0.children, &forks.1.children);
         let joined: [_; FAN] = array::from_fn(|at| ours[at].joined(&theirs[at], depth + 1));
         let child = |at: usize| joined[at].as_ref().unwrap_or(&ours[at]);
         let has_changed = joined.iter().any(Option::is_some);
-        if (0..FAN).all(|at| child(at).is(&theirs[at])) {
-            return (has_changed || !self.is_kept_over(other)).then(|| other.clone());
+        if (0..FAN).all(|at| child(at).is(&theirs[at]))
+            && (has_changed || !self.is_kept_over(other))
+        {
+            forks.1.note_covered(&forks.0);
+            Some(other.clone())
+        } else if has_changed {
+            Some(Self::Fork(Fork::new(array::from_fn(|at| child(at).clone()))))
+        } else {
+            forks.0.note_covered(&forks.1);
+            None
         }
-        has_changed.then(|| Self::Fork(Arc::new(array::from_fn(|at| child(at).clone()))))
     }
 
     fn merged(ours: &[Entry], theirs: &[Entry], depth: u32) -> Self {
@@ -115,9 +169,9 @@ impl Clock {
         }
     }
 
-    fn children(&self, depth: u32) -> Arc<[Self; FAN]> {
+    fn as_fork(&self, depth: u32) -> Arc<Fork> {
         match self {
-            Self::Fork(children) => Arc::clone(children),
+            Self::Fork(fork) => Arc::clone(fork),
             _ => split(self.list(), depth),
         }
     }
@@ -137,7 +191,7 @@ impl Clock {
         match self {
             Self::Empty => 0,
             Self::List(list) => Arc::as_ptr(list).addr(),
-            Self::Fork(children) => Arc::as_ptr(children).addr(),
+            Self::Fork(fork) => Arc::as_ptr(fork).addr(),
         }
     }
 
@@ -152,8 +206,8 @@ fn digit(key: u64, depth: u32) -> usize {
     (key << (depth * DIGIT_BITS) >> (u64::BITS - DIGIT_BITS)) as usize
 }
 
-fn split(mut sorted: &[Entry], depth: u32) -> Arc<[Clock; FAN]> {
-    Arc::new(array::from_fn(|at| {
+fn split(mut sorted: &[Entry], depth: u32) -> Arc<Fork> {
+    Fork::new(array::from_fn(|at| {
         let part;
         (part, sorted) = sorted.split_at(sorted.partition_point(|it| digit(it.0, depth) <= at));
         Clock::of(part, depth + 1)
