@@ -8,8 +8,12 @@ use std::thread;
 
 use crossbeam_channel::{Sender, bounded, unbounded};
 
+use crate::runtime;
+
 /// Enough that the others stay busy while the calling thread does a long job itself.
 const JOBS_AHEAD_PER_WORKER: usize = 16;
+/// That of a main thread, so that a test fits on a worker if it fits on its own thread.
+const STACK_SIZE: usize = 8 << 20;
 
 /// The test harness runs several sweeps at once, so they share the cores beside their own.
 static SPARE_CORES: LazyLock<AtomicUsize> =
@@ -45,6 +49,7 @@ pub(super) fn in_order<J: Send, R: Send, E>(
         let offer = offer;
         let hire = |workers: usize| {
             let core = match threads {
+                _ if workers + 1 >= runtime::worlds_with_room() => None,
                 Some(threads) => (workers + 1 < threads.get()).then_some(None),
                 None => Core::take().map(Some),
             };
@@ -52,7 +57,8 @@ pub(super) fn in_order<J: Send, R: Send, E>(
             let name = || thread::current().name().unwrap_or("muslin-sweep").to_owned();
             core.is_some_and(|core| {
                 let (offered, serve) = (&offered, &serve);
-                let worker = thread::Builder::new().name(name()).spawn_scoped(scope, move || {
+                let builder = thread::Builder::new().name(name()).stack_size(STACK_SIZE);
+                let worker = builder.spawn_scoped(scope, move || {
                     offered.iter().for_each(serve);
                     drop(core);
                 });

@@ -34,10 +34,10 @@ impl Settings {
         if seeds.is_empty() {
             return Err(format!("the range {seeds:?} has no seed, so nothing would be tested"));
         }
-        let threads = match read(THREADS, |text| check_threads(text.parse().ok()))? {
-            None => check.threads.map(|count| check_threads(Some(count))).transpose()?,
-            given => given,
-        };
+        let asked = check.threads.map(|count| check_threads(Some(count))).transpose()?;
+        // A test may be right only on few threads, so the variable cannot raise its number.
+        let allowed = read(THREADS, |text| check_threads(text.parse().ok()))?;
+        let threads = asked.into_iter().chain(allowed).min();
         let traces = read(TRACES, |text| Ok(PathBuf::from(text)))?.or_else(|| check.traces.clone());
         let beside_binary =
             || env::current_exe().unwrap_or_default().with_file_name("muslin-traces");

@@ -111,9 +111,10 @@ impl Check {
         Self { budget: Some(budget), ..self }
     }
 
-    /// Sets how many real threads run seeds. The default is to use every core.
+    /// Sets the most real threads that run seeds. The default is to use every core.
     ///
-    /// The verdict is the same on any number. A test whose runs share a static needs 1.
+    /// The verdict is the same on any number. A test whose runs share a static needs 1, so
+    /// `MUSLIN_THREADS` can only lower this.
     pub fn threads(self, count: usize) -> Self {
         Self { threads: Some(count), ..self }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
 
 use proptest::strategy::{Strategy, ValueTree};
@@ -93,12 +94,16 @@ impl<'a, I: Input> Session<'a, I> {
         let (settings, runs_before) = (self.settings.clone(), self.summary.runs());
         let sweep = Sweep::new(Lab { ..self.lab }, self.faults, &settings);
         self.summary.seeds = settings.seeds.start..settings.seeds.start;
-        // Strategies need not be `Sync`, so this thread draws every input.
-        let draw =
-            |seeds: Range<u64>| (sweep.draw(inputs, seeds.start).map(|tree| tree.current()), seeds);
-        let run = |(input, seeds): (Result<I, CheckError>, Range<u64>)| match input {
+        // Strategies need not be `Sync`, so this thread draws every input. It draws ahead, so a
+        // panic must wait until the seeds before it have passed.
+        let draw = |seeds: Range<u64>| {
+            let input = || sweep.draw(inputs, seeds.start).map(|tree| tree.current());
+            let input = catch_unwind(AssertUnwindSafe(input)).map_err(Trouble::Panic);
+            (input.and_then(|input| Ok(input?)), seeds)
+        };
+        let run = |(input, seeds): (Result<I, Trouble<I>>, Range<u64>)| match input {
             Ok(input) => sweep.run_group(seeds, &input),
-            Err(error) => vec![(seeds.start, Err(error.into()))],
+            Err(trouble) => vec![(seeds.start, Err(trouble))],
         };
         let ended = crew::in_order(settings.threads, sweep.groups().map(draw), run, |outcomes| {
             outcomes.into_iter().try_for_each(|(seed, outcome)| {
@@ -110,6 +115,7 @@ impl<'a, I: Input> Session<'a, I> {
                 self.require_coverage(self.summary.runs() - runs_before).map_err(CheckError::setup)
             }
             Err((_, Trouble::Error(error))) => Err(error),
+            Err((_, Trouble::Panic(payload))) => resume_unwind(payload),
             Err((seed, Trouble::Failed(failed))) => {
                 let ((case, trial), mut tree) = (*failed, sweep.draw(inputs, seed)?);
                 let class = trial.class().expect("it failed").clone();

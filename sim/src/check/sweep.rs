@@ -2,6 +2,7 @@
 //!
 //! A seed's run depends on nothing else, so any split of a range gives the same runs.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
@@ -36,6 +37,8 @@ pub(super) struct Sweep<'a, I> {
 pub(super) enum Trouble<I> {
     Failed(Box<(Case<I>, Trial)>),
     Error(CheckError),
+    /// Its strategy panicked.
+    Panic(Box<dyn Any + Send>),
 }
 
 pub(super) struct Passed {

@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use corosensei::stack::DefaultStack;
 use corosensei::{CoroutineResult, Yielder};
@@ -12,6 +13,11 @@ use corosensei::{CoroutineResult, Yielder};
 /// As much as `std` gives a thread. Only the pages that get touched cost memory.
 const STACK_SIZE: usize = 2 << 20;
 const POOLED_STACKS_MAX: usize = 1024;
+/// Each takes two mappings, so this is half of what Linux allows a process by default.
+const STACKS_FOR_SWEEPS: usize = 16_384;
+
+/// The most threads that any world of this process has had at once.
+static THREADS_PEAK: AtomicUsize = AtomicUsize::new(1);
 
 thread_local! {
     static STACKS: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) };
@@ -52,6 +58,17 @@ impl Coroutine {
             }
         });
     }
+}
+
+pub(super) fn note_threads(count: usize) {
+    if count > THREADS_PEAK.load(Relaxed) {
+        THREADS_PEAK.fetch_max(count, Relaxed);
+    }
+}
+
+/// How many worlds can map their stacks at once, if each is as large as the largest so far.
+pub(crate) fn worlds_with_room() -> usize {
+    STACKS_FOR_SWEEPS / THREADS_PEAK.load(Relaxed)
 }
 
 /// Hands control back to the caller of [`Coroutine::resume`]. Outside a coroutine it does nothing.

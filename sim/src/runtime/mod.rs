@@ -22,6 +22,7 @@ mod verdict;
 mod watchdog;
 
 pub(crate) use awaited::Awaited;
+pub(crate) use coroutine::worlds_with_room;
 pub(crate) use current::{WorldId, has_crashed, with_any_world};
 pub(crate) use noise::Noise;
 pub(crate) use outage::Alarm;

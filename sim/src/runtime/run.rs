@@ -94,12 +94,15 @@ fn run_while(world: WorldId, goes_on: impl Fn(&State) -> bool) {
 
 /// A doomed thread only drops its closure, on its own stack since that runs the user's code too.
 fn start(world: WorldId, body: Body) -> Option<Box<Coroutine>> {
-    let doomed = world.with(|state| state.thread().doomed);
+    let (doomed, count) = world.with(|state| (state.thread().doomed, state.threads.len()));
+    super::coroutine::note_threads(count);
     let body = if doomed { Box::new(move || drop(body)) } else { body };
     Coroutine::new(body)
         .inspect_err(|error| {
-            let why =
-                format!("cannot map a stack for another thread: {error}; see vm.max_map_count");
+            let why = format!(
+                "cannot map a stack for another thread: {error}; raise vm.max_map_count, or in a \
+                 sweep lower MUSLIN_THREADS"
+            );
             world.with(|state| {
                 state.fail(RunError::Setup { why });
                 state.end_thread(None);

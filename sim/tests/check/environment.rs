@@ -23,6 +23,16 @@ fn failing() {
     });
 }
 
+#[test]
+#[ignore = "other tests run it"]
+fn on_one_thread() {
+    let own = std::thread::current().id();
+    Check::new(Faults::none()).without_scenarios().threads(1).run(amounts(), |world, amounts| {
+        assert_eq!(std::thread::current().id(), own);
+        runs_to_its_end(world, amounts)
+    });
+}
+
 /// Gives whether the test passed, and all that it printed.
 fn run(test: &str, folder: &TempDir, variables: &[(&str, &str)]) -> (bool, String) {
     let output = Command::new(env::current_exe().unwrap())
@@ -65,6 +75,12 @@ fn a_bad_variable_fails_the_test() {
         let (passed, said) = run("passing", &tempdir().unwrap(), &[(name, value)]);
         assert!(!passed && said.contains(why), "{said}");
     }
+}
+
+#[test]
+fn the_variable_cannot_raise_the_threads_of_a_test() {
+    let (passed, said) = run("on_one_thread", &tempdir().unwrap(), &[("MUSLIN_THREADS", "4")]);
+    assert!(passed && said.contains("1 passed"), "{said}");
 }
 
 #[test]

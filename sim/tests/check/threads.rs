@@ -1,5 +1,6 @@
 //! A sweep on several threads has the verdict of a sweep on one.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::sync::{Condvar, Mutex};
 use std::thread;
@@ -48,6 +49,35 @@ fn the_lowest_seed_is_reported_though_a_higher_one_fails_first() {
         Ok(())
     }));
     assert!(found.to_string().contains("the lower, which ran beside"), "{found}");
+}
+
+#[test]
+fn a_strategy_that_panics_at_a_later_seed_hides_no_failure() {
+    let sweep = |failing_seed| {
+        let draws = Cell::new(0);
+        let inputs = Just(()).prop_map(|()| assert_ne!(draws.replace(draws.get() + 1), 8));
+        checker(Faults::none()).threads(2).try_run(inputs, |world, ()| {
+            alone(world, drop)?;
+            prop_assert!(world.seed() != failing_seed, "the earlier");
+            Ok(())
+        })
+    };
+    assert!(failure(sweep(3)).to_string().contains("the earlier"));
+    assert!(std::panic::catch_unwind(|| sweep(100).is_ok()).is_err());
+}
+
+#[test]
+fn large_worlds_get_no_more_threads_than_can_map_their_stacks() {
+    let seen = Mutex::new(HashSet::new());
+    checker(Faults::none()).threads(64).seeds(0..200).run(Just(()), |world, ()| {
+        seen.lock().unwrap().insert(thread::current().id());
+        // Only the first world is large. The others last long enough for each worker to get one.
+        let hosts = if world.seed() == 0 { 2048 } else { 1 };
+        (0..hosts).for_each(|index| drop(world.host(format!("host{index}"), drop)));
+        thread::sleep(Duration::from_millis(2));
+        Ok(world.run()?)
+    });
+    assert!((2..=8).contains(&seen.into_inner().unwrap().len()));
 }
 
 #[test]
