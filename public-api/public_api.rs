@@ -13,7 +13,9 @@ const TOOLCHAIN: &str = "1.95";
 const FROM_FABRIC: [&str; 2] = ["ControlCall", "Rule"];
 
 /// A new one shows in its snapshot as `pub mod`, and must be added here.
-const PUBLIC_MODULES: [&str; 6] = ["collective", "cuda", "gpu", "log", "nccl", "prelude"];
+/// muslin's own, and those without which names of other crates would be ambiguous.
+const PUBLIC_MODULES: [&str; 9] =
+    ["collective", "cuda", "gpu", "log", "nccl", "prelude", "io", "bfloat", "binary16"];
 
 /// They follow from private fields, and unlike `Send` and `Sync` are not promised.
 const INCIDENTAL_TRAITS: [&str; 4] = ["Freeze", "StructuralPartialEq", "Unpin", "UnwindSafe"];

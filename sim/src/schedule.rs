@@ -1,11 +1,10 @@
 //! A seed, and how much it may disturb the order of threads.
 
 use std::fmt;
-use std::ops::RangeInclusive;
 
 use muslin_fabric::{Rng, Stream};
-use proptest::arbitrary::{Arbitrary, StrategyFor, any};
-use proptest::strategy::{Map, NoShrink, Strategy};
+use proptest::arbitrary::{Arbitrary, any};
+use proptest::strategy::{SBoxedStrategy, Strategy};
 
 use crate::runtime::Noise;
 
@@ -51,10 +50,11 @@ impl From<u64> for Schedule {
 
 impl Arbitrary for Schedule {
     type Parameters = ();
-    type Strategy = Map<(NoShrink<StrategyFor<u64>>, RangeInclusive<u8>), fn((u64, u8)) -> Self>;
+    type Strategy = SBoxedStrategy<Self>;
 
     fn arbitrary_with((): ()) -> Self::Strategy {
         (any::<u64>().no_shrink(), 0..=Noise::MAX.0)
             .prop_map(|(seed, level)| Self { seed, noise: Noise(level) })
+            .sboxed()
     }
 }
