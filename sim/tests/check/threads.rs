@@ -1,8 +1,7 @@
 //! A sweep on several threads has the verdict of a sweep on one.
 
-use std::cell::Cell;
 use std::collections::HashSet;
-use std::sync::{Condvar, Mutex};
+use std::sync::{Condvar, Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 
@@ -53,9 +52,13 @@ fn the_lowest_seed_is_reported_though_a_higher_one_fails_first() {
 
 #[test]
 fn a_strategy_that_panics_at_a_later_seed_hides_no_failure() {
+    let of_seed_8 = OnceLock::new();
+    checker(Faults::none()).seeds(8..9).run(any::<u64>(), |world, number| {
+        of_seed_8.get_or_init(|| number);
+        alone(world, drop)
+    });
     let sweep = |failing_seed| {
-        let draws = Cell::new(0);
-        let inputs = Just(()).prop_map(|()| assert_ne!(draws.replace(draws.get() + 1), 8));
+        let inputs = any::<u64>().prop_map(|number| assert_ne!(Some(&number), of_seed_8.get()));
         checker(Faults::none()).threads(2).try_run(inputs, |world, ()| {
             alone(world, drop)?;
             prop_assert!(world.seed() != failing_seed, "the earlier");
