@@ -12,8 +12,8 @@ const TOOLCHAIN: &str = "1.95";
 /// What `muslin-sim` exports of `muslin-fabric`. Its own JSON has only their names.
 const FROM_FABRIC: [&str; 2] = ["ControlCall", "Rule"];
 
-/// A new one shows in its snapshot as `pub mod`, and must be added here.
-/// muslin's own, and those without which names of other crates would be ambiguous.
+/// muslin's own, and those without which names of other crates would be ambiguous. A new one of
+/// muslin's shows in its snapshot as `pub mod`, and must be added here.
 const PUBLIC_MODULES: [&str; 9] =
     ["collective", "cuda", "gpu", "log", "nccl", "prelude", "io", "bfloat", "binary16"];
 

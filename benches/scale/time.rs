@@ -25,20 +25,21 @@ fn compare(what: &str, at_most: f64, [one, other]: [&dyn Fn() -> Duration; 2]) -
     Figure { what, value: one.div_duration_f64(other), at_most }
 }
 
-pub(crate) fn many_pairs() -> Vec<Figure> {
+/// Compares `among` 1,024 hosts and 16, with the checker off and on.
+fn growth(unit: &str, among: fn(usize, bool) -> Duration) -> Vec<Figure> {
     let figure = |(checked, words)| {
-        let what = format!("a round trip among 1,024 hosts, over one among 16, checker {words}");
-        compare(
-            &what,
-            2.0,
-            [&|| round_trip_among(1024, checked), &|| round_trip_among(16, checked)],
-        )
+        let what = format!("{unit} among 1,024 hosts, over one among 16, checker {words}");
+        compare(&what, 2.0, [&|| among(1024, checked), &|| among(16, checked)])
     };
     [(false, "off"), (true, "on")].map(figure).into()
 }
 
+pub(crate) fn many_pairs() -> Vec<Figure> {
+    growth("a round trip", round_trip_among)
+}
+
 /// All pairs play at once. Only the middle half is timed, when none is connecting or has left.
-fn round_trip_among(hosts: u64, checked: bool) -> Duration {
+fn round_trip_among(hosts: usize, checked: bool) -> Duration {
     let mut world = World::new(1);
     if !checked {
         world.disable_checker();
@@ -47,7 +48,7 @@ fn round_trip_among(hosts: u64, checked: bool) -> Duration {
     for pair in 0..hosts / 2 {
         let (begun, marks) = (Rc::clone(&begun), Rc::clone(&marks));
         add_pair(&mut world, &format!("server{pair}"), 2 * MESSAGE.len(), move |end| {
-            end.ping_pong(ROUND_TRIPS / (hosts / 2), |_| {
+            end.ping_pong(ROUND_TRIPS / (hosts as u64 / 2), |_| {
                 // Both ends count, so this goes up to twice the round trips.
                 let count = begun.replace(begun.get() + 1);
                 if count % ROUND_TRIPS == ROUND_TRIPS / 2 {
@@ -62,11 +63,7 @@ fn round_trip_among(hosts: u64, checked: bool) -> Duration {
 
 /// Here every host comes to know of every other, so the checker's clocks are at their largest.
 pub(crate) fn many_ranks() -> Vec<Figure> {
-    let figure = |(checked, words)| {
-        let what = format!("a rank's all-reduce among 1,024, over one among 16, checker {words}");
-        compare(&what, 2.0, [&|| call_among(1024, checked), &|| call_among(16, checked)])
-    };
-    [(false, "off"), (true, "on")].map(figure).into()
+    growth("a rank's all-reduce", call_among)
 }
 
 /// A rank's share of an all-reduce of 64 bytes. It has about as many events in either clique.

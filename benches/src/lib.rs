@@ -83,8 +83,7 @@ impl End {
     /// Waits for a completion, which must be a success.
     #[inline]
     pub fn next_completion(&self) -> Outcome<CompletionOpcode> {
-        let completion = self.completions.poll_timeout(&self.host, PATIENCE)?;
-        Ok(completion.ok_or("nothing completed")?.result()?.opcode())
+        Ok(self.completions.poll_result(&self.host, PATIENCE)?.opcode())
     }
 
     /// Sends [`MESSAGE`] to and fro, and calls `before` with the number of each round.

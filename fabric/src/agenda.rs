@@ -119,10 +119,8 @@ impl Agenda {
 }
 
 impl Ord for Entry {
-    /// One wide comparison needs no branch.
     fn cmp(&self, other: &Self) -> Ordering {
-        let key = |entry: &Self| u128::from(entry.time.0) << 64 | u128::from(entry.order);
-        key(other).cmp(&key(self))
+        (other.time, other.order).cmp(&(self.time, self.order))
     }
 }
 

@@ -234,6 +234,7 @@ impl Hardware {
         let observers = &mut self.observers;
         observers.digest.observe(self.agenda.now(), &seen);
         if observers.recorder.is_some() {
+            // A copy, so that only this branch needs the observation in memory.
             self.record_and_check(&{ seen });
         } else if let Some(checker) = &mut observers.checker {
             checker.observe(&observers.caller, seen);

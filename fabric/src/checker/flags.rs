@@ -51,15 +51,8 @@ impl Checker {
                 request.life.reaches_gpu.set(true);
             }
             let origin = span.address.wrapping_sub(offset.into());
-            let writer = || Some(Claim::new(request, role, origin, &self.connections[by].life));
-            match shadow.marks.exactly(&span.range()) {
-                // Most packets release nothing, and land where one did before.
-                Some(mark) if released.is_empty() && mark.released.is_empty() => {
-                    mark.writer = writer();
-                }
-                Some(mark) => *mark = Mark { writer: writer(), released },
-                None => shadow.marks.set(&span.range(), Mark { writer: writer(), released }),
-            }
+            let writer = Some(Claim::new(request, role, origin, &self.connections[by].life));
+            shadow.marks.set(&span.range(), Mark { writer, released });
         }
     }
 

@@ -85,10 +85,6 @@ impl Knowledge {
         }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        matches!(self, Self { clock: Clock::Empty, latest: None })
-    }
-
     pub(super) fn has(&self, pair: Serial, fact: Fact, count: u64) -> bool {
         self.clock.get(pair.key(fact)) >= count
     }

@@ -67,7 +67,7 @@ impl<T: Clone> Ranges<T> {
     }
 
     /// Buffers are mostly used again whole.
-    pub(super) fn exactly(&mut self, range: &Range<u64>) -> Option<&mut T> {
+    fn exactly(&mut self, range: &Range<u64>) -> Option<&mut T> {
         self.0.get_mut(&range.start).filter(|(end, _)| *end == range.end).map(|(_, value)| value)
     }
 

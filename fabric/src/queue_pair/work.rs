@@ -377,9 +377,7 @@ impl QueuePair {
         let (id, status) = (self.receives.finish().id, CompletionStatus::Success);
         let mut completion = self.completion(hardware, id, status, arrival.opcode, arrival.length);
         arrival.describe(&mut completion);
-        let slot = Slot::Receive(self.receives.finished);
-        let entry = Entry { completion, queue_pair: self.id, slot, tag: arrival.tag };
-        hardware.complete(self.spec.receive_completions, entry, arrival.solicited);
+        self.complete_receive(hardware, completion, arrival.tag, arrival.solicited);
     }
 
     pub(super) fn finish_receive_badly(
@@ -389,9 +387,20 @@ impl QueuePair {
     ) {
         let id = self.receives.finish().id;
         let completion = self.completion(hardware, id, status, CompletionOpcode::Receive, 0);
+        self.complete_receive(hardware, completion, Tag::default(), false);
+    }
+
+    #[inline(always)]
+    fn complete_receive(
+        &self,
+        hardware: &mut Hardware,
+        completion: RawCompletion,
+        tag: Tag,
+        solicited: bool,
+    ) {
         let slot = Slot::Receive(self.receives.finished);
-        let entry = Entry { completion, queue_pair: self.id, slot, tag: Tag::default() };
-        hardware.complete(self.spec.receive_completions, entry, false);
+        let entry = Entry { completion, queue_pair: self.id, slot, tag };
+        hardware.complete(self.spec.receive_completions, entry, solicited);
     }
 
     /// Flushes both queues, each in order. Nothing orders the two.

@@ -48,22 +48,23 @@ pub(super) fn in_order<J: Send, R: Send, E>(
         // It must be dropped before the scope waits for the workers.
         let offer = offer;
         let hire = |workers: usize| {
-            let core = match threads {
-                _ if workers + 1 >= runtime::worlds_with_room() => None,
-                Some(threads) => (workers + 1 < threads.get()).then_some(None),
-                None => Core::take().map(Some),
-            };
+            let most = runtime::worlds_with_room().min(threads.map_or(usize::MAX, NonZero::get));
+            if workers + 1 >= most {
+                return false;
+            }
+            let core = threads.is_none().then(Core::take).flatten();
+            if threads.is_none() && core.is_none() {
+                return false;
+            }
             // Snapshot libraries name their files after the test's thread.
-            let name = || thread::current().name().unwrap_or("muslin-sweep").to_owned();
-            core.is_some_and(|core| {
-                let (offered, serve) = (&offered, &serve);
-                let builder = thread::Builder::new().name(name()).stack_size(STACK_SIZE);
-                let worker = builder.spawn_scoped(scope, move || {
-                    offered.iter().for_each(serve);
-                    drop(core);
-                });
-                worker.is_ok()
-            })
+            let name = thread::current().name().unwrap_or("muslin-sweep").to_owned();
+            let (offered, serve) = (&offered, &serve);
+            let builder = thread::Builder::new().name(name).stack_size(STACK_SIZE);
+            let worker = builder.spawn_scoped(scope, move || {
+                offered.iter().for_each(serve);
+                drop(core);
+            });
+            worker.is_ok()
         };
         let (mut replies, mut workers) = (VecDeque::new(), 0);
         loop {

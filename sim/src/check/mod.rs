@@ -66,8 +66,8 @@ pub fn check<S: Strategy<Value: Input>>(
 
 /// A property test with options.
 ///
-/// `MUSLIN_SEEDS`, `MUSLIN_BUDGET`, `MUSLIN_THREADS` and `MUSLIN_TRACES` override those of the
-/// same meaning.
+/// `MUSLIN_SEEDS`, `MUSLIN_BUDGET` and `MUSLIN_TRACES` override those of the same meaning, and
+/// `MUSLIN_THREADS` can lower [`Self::threads`].
 #[derive(Clone, Debug)]
 #[must_use = "nothing runs until `run` is called"]
 pub struct Check {

@@ -207,7 +207,7 @@ impl State {
         }
         // It has caught its unwinding, and must be told again.
         if self.thread().crashed {
-            self.run_queue.push(self.fabric.now(), self.current, now);
+            self.run_queue.push(now, self.current, now);
             return true;
         }
         let due = now + call_cost(self.noise, self.thread());

@@ -262,30 +262,24 @@ impl State {
     #[inline]
     fn wake_spinners(&mut self, host: NicId) {
         while let Some(id) = self.hosts[host.index()].spinners.pop() {
-            self.wake_after(id, |thread| thread.listed = false);
+            if let Some(thread) = self.threads.get_mut(id.0) {
+                thread.listed = false;
+                self.wake(id);
+            }
         }
     }
 
     pub(crate) fn wake(&mut self, id: ThreadId) {
-        self.wake_after(id, |_| {});
-    }
-
-    fn wake_after(&mut self, id: ThreadId, prepare: impl FnOnce(&mut Thread)) {
-        let Some(thread) = self.threads.get_mut(id.0) else { return };
-        prepare(thread);
-        if std::mem::replace(&mut thread.mode, Mode::Busy) != Mode::Busy {
-            let due = self.fabric.now() + call_cost(self.noise, thread);
-            self.schedule(id, due);
-        }
+        let Some(thread) = self.threads.get_mut(id.0).filter(|thread| thread.mode != Mode::Busy)
+        else {
+            return;
+        };
+        let due = self.fabric.now() + call_cost(self.noise, thread);
+        self.make_due(id, due);
     }
 
     pub(super) fn make_due(&mut self, id: ThreadId, due: Time) {
         self.threads[id.0].mode = Mode::Busy;
-        self.schedule(id, due);
-    }
-
-    #[inline]
-    fn schedule(&mut self, id: ThreadId, due: Time) {
         if self.is_inside_thread && id == self.current {
             self.current_due = self.current_due.min(due);
         } else {
